@@ -1,0 +1,73 @@
+import copy
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+
+from ubt_core.boxes import Boxes
+from ubt_core.data.pool import Example, Targets
+from ubt_core.training.recipe import RECIPES, Recipe
+from ubt_core.training.trainer import DivergedError, Trainer
+
+SUPERVISED = {"rpn_class", "rpn_box", "roi_class", "roi_box"}
+
+
+def paper(**changes):
+    return RECIPES["paper"].model_copy(update={"burn_in_steps": 0} | changes)
+
+
+def test_burn_in_then_mutual_learning(detector, pool):
+    trainer = Trainer(detector, 3, paper(burn_in_steps=2))
+    assert set(trainer.step(pool)) == set(trainer.step(pool)) == SUPERVISED
+    burnt_in = copy.deepcopy(trainer.student.state_dict())
+    assert set(trainer.step(pool)) == SUPERVISED | {"pseudo_rpn_class", "pseudo_roi_class"}
+    for name, student in trainer.student.state_dict().items():
+        expected = 0.99 * burnt_in[name] + 0.01 * student
+        torch.testing.assert_close(trainer.teacher.state_dict()[name], expected)
+
+
+def test_no_gradient_reaches_the_teacher(detector, pool):
+    trainer = Trainer(detector, 3, paper(threshold=0.0, ema=1.0))
+    before = copy.deepcopy(trainer.teacher.state_dict())
+    trainer.step(pool)
+    assert all(parameter.grad is None for parameter in trainer.teacher.parameters())
+    assert all(parameter.grad is not None for parameter in trainer.student.parameters())
+    torch.testing.assert_close(trainer.teacher.state_dict(), before, rtol=0, atol=0)
+
+
+def test_pseudo_labels_give_the_box_regressor_no_gradient(detector, pool):
+    trainer = Trainer(detector, 3, paper(threshold=0.0, burn_in_steps=30))
+    for _ in range(30):
+        trainer.step(pool)
+    trainer.student.zero_grad()
+    sum(trainer._unlabelled_losses(pool).values()).backward()
+    assert len(trainer._pseudo_label.recent[-1]) > 0
+    assert trainer.student.roi.regressor.weight.grad is None
+    assert trainer.student.roi.classifier.weight.grad.any()
+    objectness, *edges = trainer.student.rpn.output.weight.grad
+    assert objectness.any() and not any(edge.any() for edge in edges)
+
+
+def test_lambda_weights_the_pseudo_label_losses(detector, pool):
+    once, fourfold = (Trainer(detector, 3, paper(unlabelled_weight=w)).step(pool) for w in (1, 4))
+    assert fourfold["roi_class"] == pytest.approx(once["roi_class"])
+    assert fourfold["pseudo_roi_class"] == pytest.approx(4 * once["pseudo_roi_class"])
+
+
+def test_no_pseudo_labels_and_no_boxes_give_a_finite_loss(detector, pool):
+    negatives = [Example(example.image, Targets(Boxes.empty())) for example in pool.labelled]
+    losses = Trainer(detector, 3, paper(threshold=1.0)).step(replace(pool, labelled=negatives))
+    assert all(math.isfinite(loss) for loss in losses.values())
+    assert losses["pseudo_roi_class"] > 0 and losses["roi_box"] == 0
+
+
+def test_supervised_training_takes_nothing_from_the_pool(detector, pool):
+    assert set(Trainer(detector, 3, Recipe(burn_in_steps=0).supervised()).step(pool)) == SUPERVISED
+
+
+def test_divergence_is_noticed(detector, pool):
+    trainer = Trainer(detector, 3, Recipe())
+    trainer.student.roi.classifier.bias.data.fill_(math.nan)
+    with pytest.raises(DivergedError):
+        trainer.step(pool)

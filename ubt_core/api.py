@@ -1,0 +1,103 @@
+"""Train on a COCO file and predict on a folder: what `ubt fit` and `ubt predict` do."""
+
+import logging
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from ubt_core.data.coco import coco_document, read_coco
+from ubt_core.data.images import ImageFile, find_images, inspect_images
+from ubt_core.data.pool import Pool
+from ubt_core.detectors.registry import detector_named
+from ubt_core.errors import ImageError, UserError
+from ubt_core.learner import SAMPLE_IMAGES, Learner
+from ubt_core.model import Model
+from ubt_core.progress import Progress, finish, silent, tracked
+from ubt_core.training.recipe import Length, Recipe, recipe_named
+
+__all__ = ["Model", "Recipe", "fit", "load", "predict"]
+
+log = logging.getLogger(__name__)
+
+
+def fit(
+    images: Path | str,
+    annotations: Path | str,
+    *,
+    seconds: float = 90,
+    recipe: Recipe | str = "default",
+    supervised: bool = False,
+    detector: str = "fast",
+    max_unlabelled: int = 400,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Model:
+    """Train a teacher on a folder of images, some of which a COCO file labels.
+
+    Args:
+        images: The folder. Images that the file does not list are the unlabelled pool.
+        annotations: The COCO file.
+        seconds: How long to train, embedding aside.
+        recipe: "default", "paper" or your own settings.
+        supervised: Take no loss from the unlabelled images.
+        max_unlabelled: A larger pool is sampled down to this.
+        progress: Called with a stage's name and the share of it done.
+    """
+    if not seconds > 0:
+        raise UserError(f"The training time must be above 0 seconds, not {seconds}.")
+    recipe = recipe_named(recipe) if isinstance(recipe, str) else recipe
+    kind = detector_named(detector)
+    files = readable_images(Path(images), progress)
+    classes, labelled = read_coco(Path(annotations), files)
+    if not any(len(example.targets.boxes) for example in labelled):
+        raise UserError(f"{annotations} has no boxes on these images. Label a few first.")
+    known = {example.image.digest for example in labelled}
+    unlabelled = list({file.digest: file for file in files if file.digest not in known}.values())
+    random.Random(seed).shuffle(unlabelled)
+    if supervised:  # a few unlabelled images still serve to choose the threshold
+        recipe, max_unlabelled = recipe.supervised(), min(max_unlabelled, SAMPLE_IMAGES)
+
+    progress("Preparing the detector", 0)
+    learner = Learner(kind.for_images(files, feature_cache()), recipe, seed)
+    progress("Preparing the detector", 1)
+    pool = Pool(classes, labelled, unlabelled[:max_unlabelled])
+    verdict = finish(learner.round(pool, Length(seconds)), progress)
+    if not learner.model:
+        raise UserError(f"No model: {verdict.refusal}. Lower the recipe's unlabelled_weight.")
+    return learner.model
+
+
+def load(folder: Path | str) -> Model:
+    """Open a model that `Model.save` or `ubt fit` wrote."""
+    return Model.load(folder, feature_cache())
+
+
+def predict(
+    model: Model, images: Path | str, *, keep_all: bool = False, progress: Progress = silent
+) -> dict[str, Any]:
+    """A COCO document of the boxes that annotators would see. `keep_all` keeps low scores too."""
+    found = []
+    for image in tracked(readable_images(Path(images), progress), "Predicting", progress):
+        try:
+            detected = model.detect(image)
+        except ImageError as error:
+            log.warning("Left out %s", error)
+            continue
+        found.append((image, detected if keep_all else model.suggestions(detected)))
+    return coco_document(model.classes, dict(enumerate(found, start=1)), scores=True)
+
+
+def feature_cache() -> Path:
+    return user_cache_path("ubt") / "features"
+
+
+def readable_images(folder: Path, progress: Progress = silent) -> Sequence[ImageFile]:
+    images, problems = inspect_images(folder, find_images(folder), progress)
+    for name, reason in problems.items():
+        log.warning("Left out %s: %s", name, reason)
+    if not images:
+        raise UserError(f"None of the images in {folder} can be read.")
+    return images

@@ -1,0 +1,1 @@
+"""Images and labels: reading, writing and augmenting them."""

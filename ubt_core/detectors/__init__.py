@@ -1,0 +1,1 @@
+"""Detectors: networks, and the views of images that they take."""

@@ -1,0 +1,1 @@
+"""The `fast` detector: small trained heads on cached features of frozen backbones."""

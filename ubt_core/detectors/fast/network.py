@@ -1,0 +1,99 @@
+"""The trained part of the `fast` detector: a neck, the RPN and the ROI head."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ubt_core.boxes import Boxes
+from ubt_core.data.pool import Targets
+from ubt_core.detectors.fast.geometry import iou_and_giou
+from ubt_core.detectors.fast.maps import COARSE_CHANNELS, FINE_CHANNELS, Maps
+from ubt_core.detectors.fast.muon import Muon
+from ubt_core.detectors.fast.roi import RegionHead, pool_regions, sample_regions
+from ubt_core.detectors.fast.rpn import ProposalHead
+from ubt_core.detectors.protocol import Comparison, Network
+
+COARSE_WIDTH = 128
+FINE_WIDTH = 48
+TRAINING_PROPOSALS = 48
+MOST_PROPOSALS = 500
+LEAST_OBJECTNESS = 0.05
+LEAST_SCORE = 0.05
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        self.before, self.after = nn.GroupNorm(8, width), nn.GroupNorm(8, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.before(features).relu_()
+        return features + self.after(self.convolution(features)).relu_()
+
+
+class Neck(nn.Module):
+    """Narrows both maps, and tells the fine one what the coarse one sees."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.coarse = nn.Sequential(
+            nn.Conv2d(COARSE_CHANNELS, COARSE_WIDTH, 1), Residual(COARSE_WIDTH)
+        )
+        self.upsample = nn.Conv2d(COARSE_WIDTH, 4 * FINE_WIDTH, 1, bias=False)
+        self.detail = nn.Conv2d(FINE_CHANNELS, FINE_WIDTH, 1)
+        self.fine = Residual(FINE_WIDTH)
+
+    def forward(self, maps: Maps) -> Maps:
+        coarse = self.coarse(maps.coarse)
+        meaning = functional.pixel_shuffle(self.upsample(coarse), 2)
+        return Maps(coarse, self.fine(meaning + self.detail(maps.fine)))
+
+
+class FastNetwork(Network[Maps]):
+    def __init__(self, class_count: int) -> None:
+        super().__init__()
+        self.neck = Neck()
+        self.rpn = ProposalHead(FINE_WIDTH)
+        self.roi = RegionHead(COARSE_WIDTH, FINE_WIDTH, class_count)
+
+    def compare(self, batch: Sequence[tuple[Maps, Targets]]) -> Comparison:
+        rpn_losses, sampled, pooled = [], [], []
+        for view, targets in batch:
+            maps = self.neck(view)
+            cells = self.rpn(maps.fine)
+            rpn_losses.append(cells.losses(targets))
+            proposals, _ = cells.proposals(max(TRAINING_PROPOSALS, 2 * len(targets.boxes)))
+            sampled.append(sample_regions(proposals, targets, self.roi.class_count))
+            pooled.append(pool_regions(maps, sampled[-1].xyxy))
+        rpn_class, rpn_box, positive_cells = torch.stack(rpn_losses).sum(0)
+        xyxy, answers, positive, true = map(torch.cat, zip(*sampled, strict=True))
+        logits, tightened = self.roi(torch.cat(pooled), xyxy)
+        _, giou = iou_and_giou(tightened[positive], true)
+        positive_cells = positive_cells.detach().clamp(min=16)
+        return Comparison(
+            rpn_class=rpn_class / positive_cells,
+            rpn_box=2 * rpn_box / positive_cells,
+            roi_box=2 * (1 - giou).sum() / max(len(giou), 1),
+            roi_logits=logits,
+            roi_answers=answers,
+        )
+
+    def candidates(self, view: Maps) -> Boxes:
+        maps = self.neck(view)
+        proposals, objectness = self.rpn(maps.fine).proposals(MOST_PROPOSALS, LEAST_OBJECTNESS)
+        logits, xyxy = self.roi(pool_regions(maps, proposals), proposals)
+        scores = (objectness[:, None] * logits.softmax(1)[:, 1:]).sqrt()
+        rows, classes = (scores > LEAST_SCORE).nonzero(as_tuple=True)
+        found = (xyxy[rows], classes, scores[rows, classes])
+        return Boxes.of(*(part.detach().cpu().numpy() for part in found)).clipped()
+
+    def grow(self, class_count: int) -> None:
+        self.roi.grow(class_count)
+
+    def optimizer(self) -> Muon:
+        hidden = [p for p in [*self.neck.parameters(), *self.roi.hidden.parameters()] if p.ndim > 1]
+        others = [p for p in self.parameters() if not any(p is matrix for matrix in hidden)]
+        return Muon(hidden, others, matrix_rate=0.03, other_rate=0.002)

@@ -1,0 +1,1 @@
+"""How good boxes are: COCO AP, and the human edits they save."""

@@ -1,0 +1,62 @@
+"""Checked reads, and writes that others see whole or not at all."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ubt_core.errors import UserError
+
+OUTPUT_MARKER = ".ubt"
+"""A folder that holds this file is our own output, and is never searched for images."""
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def read_json(path: Path, shape: type[M], kind: str) -> M:
+    """Read a user's file, or say what keeps it from being of this `kind`."""
+    try:
+        return shape.model_validate(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        reason = f"{place}: {fault['msg']}" if place else "it must be one JSON object"
+        raise UserError(f"{path} is not {kind}: {reason}.") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from error
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a free path to write a file or folder to, which then takes the place of `target`."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft, previous = (target.with_name(f".{uuid.uuid4().hex}.partial") for _ in range(2))
+    try:
+        yield draft
+        if draft.is_dir() and target.is_dir():
+            target.rename(previous)
+        draft.replace(target)
+        shutil.rmtree(previous, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.unlink(missing_ok=True)
+
+
+def require_replaceable(folder: Path, our_files: set[str]) -> None:
+    """Refuse to write to a folder that holds anything but `our_files`, named relative to it."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Name a new or empty folder.")
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder).as_posix()
+        if not path.is_dir() and name not in our_files:
+            raise UserError(
+                f"{folder} holds other files, such as {name}. Name a new or empty folder."
+            )

@@ -1,0 +1,130 @@
+"""Rounds of learning: embed, train, choose a threshold, judge. Every command trains through it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ubt_core.data.pool import Example, Pool
+from ubt_core.detectors.protocol import Detector
+from ubt_core.detectors.suppression import one_class_each
+from ubt_core.evaluation.edits import Review
+from ubt_core.evaluation.held_out import ENOUGH_HELD_OUT
+from ubt_core.model import TRAINING_FILE, Model
+from ubt_core.training.judging import clearly_worse
+from ubt_core.training.recipe import Length, Recipe
+from ubt_core.training.threshold import threshold_by_count, threshold_by_review
+from ubt_core.training.trainer import DivergedError, Trainer
+
+SAMPLE_IMAGES = 32
+JUDGED_IMAGES = 24
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a round ended. `refusal` says why its model was turned down, if it was."""
+
+    refusal: str | None = None
+
+
+class Learner:
+    """Holds a trainer, and `model`: the last teacher that was good enough to serve."""
+
+    def __init__(self, detector: Detector[Any], recipe: Recipe, seed: int = 0) -> None:
+        self.detector = detector
+        self.recipe = recipe
+        self.model: Model | None = None
+        self._seed = seed
+        self._refusals_in_a_row = 0
+        self._trainer: Trainer | None = None
+        self._promoted_state: dict[str, Any] | None = None
+        self._seen: set[int] = set()
+
+    @classmethod
+    def continuing(cls, folder: Path, recipe: Recipe, cache: Path) -> Learner:
+        """Go on from a saved model, with its student and optimiser if they were saved too."""
+        model = Model.load(folder, cache)
+        learner = cls(model.detector, recipe)
+        learner.model = model
+        if (folder / TRAINING_FILE).exists():
+            learner._promoted_state = torch.load(folder / TRAINING_FILE, "cpu", weights_only=True)
+        return learner
+
+    def save(self, folder: Path) -> None:
+        """Write the model, and what is needed to go on training it, to a new folder."""
+        assert self.model
+        self.model.save(folder)
+        torch.save(self._promoted_state, folder / TRAINING_FILE)
+
+    def round(self, pool: Pool, length: Length) -> Generator[tuple[str, float], None, Verdict]:
+        """Train, yielding the stage and its share done after every short step."""
+        images = [(example.image, True) for example in pool.labelled]
+        images += [(image, False) for image in pool.unlabelled]
+        images += [(example.image, False) for example in pool.held_out]
+        missing = [i for i in images if not self.detector.is_prepared(i[0], labelled=i[1])]
+        for done, (image, labelled) in enumerate(missing, start=1):
+            self.detector.prepare(image, labelled=labelled)
+            yield "Embedding", done / len(missing)
+
+        fresh = [example for example in pool.labelled if example.fingerprint not in self._seen]
+        self._seen = {example.fingerprint for example in pool.labelled}
+        trainer = self._trainer = self._trainer or self._last_good_trainer(len(pool.classes))
+        # Each refusal in a row halves the pseudo-labels' say, as they are the likely cause.
+        weight = self.recipe.unlabelled_weight / 2**self._refusals_in_a_row
+        trainer.recipe = self.recipe.model_copy(update={"unlabelled_weight": weight})
+        try:
+            for share in trainer.train(replace(pool, fresh=fresh), length):
+                yield "Training", share
+        except DivergedError:
+            return self._refuse("training diverged")
+
+        candidate = self._calibrated(trainer, pool)
+        enough = len(pool.held_out) >= ENOUGH_HELD_OUT
+        evidence = (pool.held_out if enough else pool.labelled)[-JUDGED_IMAGES:]
+        if self.model and _is_worse(candidate, self.model, evidence):
+            return self._refuse(f"clearly worse on {'held-out' if enough else 'labelled'} images")
+        self.model = candidate
+        self._promoted_state = copy.deepcopy(trainer.state_dict())
+        self._refusals_in_a_row = 0
+        return Verdict()
+
+    def _refuse(self, reason: str) -> Verdict:
+        self._trainer = None
+        self._seen.clear()
+        self._refusals_in_a_row += 1
+        return Verdict(reason)
+
+    def _last_good_trainer(self, class_count: int) -> Trainer:
+        self._seed += 1
+        if not self.model:
+            return Trainer(self.detector, class_count, self.recipe, self._seed)
+        trainer = Trainer(self.detector, len(self.model.classes), self.recipe, self._seed)
+        for network in (trainer.teacher, trainer.student):
+            network.load_state_dict(self.model.network.state_dict())
+        if self._promoted_state:
+            trainer.load_state_dict(copy.deepcopy(self._promoted_state))
+        return trainer
+
+    def _calibrated(self, trainer: Trainer, pool: Pool) -> Model:
+        """A copy of the teacher, with the threshold that suits this pool."""
+        model = Model(self.detector, copy.deepcopy(trainer.teacher), list(pool.classes), 0.0)
+        unseen = sorted(pool.unlabelled, key=lambda image: image.digest)[:SAMPLE_IMAGES]
+        sample = [one_class_each(model.detect(image)) for image in unseen]
+        threshold = threshold_by_count(sample, pool.box_rates().sum())
+        held_out = pool.held_out[-2 * JUDGED_IMAGES :]
+        found = [one_class_each(model.detect(example.image)) for example in held_out]
+        review = Review.of(found, [example.targets for example in held_out])
+        return replace(model, threshold=threshold_by_review(review, threshold))
+
+
+def _is_worse(candidate: Model, served: Model, examples: Sequence[Example]) -> bool:
+    new, old = (
+        [model.suggestions(model.detect(example.image)) for example in examples]
+        for model in (candidate, served)
+    )
+    return clearly_worse(new, old, examples)

@@ -1,0 +1,1 @@
+"""Unbiased Teacher, written once for every detector."""

@@ -1,0 +1,34 @@
+"""The score above which a box is worth showing.
+
+Showing a box saves an edit if it is right and costs one if it is wrong, so the best threshold
+is where a box is right half the time. That is a different matter from the training threshold.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ubt_core.boxes import Boxes
+from ubt_core.evaluation.edits import Review
+
+SHOWN_SHARE = 0.85
+LIMITS = (0.52, 0.8)
+PRIOR_BOXES = 100
+"""Held-out evidence counts as much as the estimate from counts when it has this many boxes."""
+
+
+def threshold_by_count(detections: Sequence[Boxes], boxes_per_image: float) -> float:
+    """With no labels to check against: show a little fewer boxes than people draw."""
+    scores = Boxes.join(detections).best_first().scores
+    wanted = round(SHOWN_SHARE * boxes_per_image * len(detections))
+    return float(np.clip(scores[wanted] if wanted < len(scores) else 0, *LIMITS))
+
+
+def threshold_by_review(review: Review, prior: float) -> float:
+    """Move `prior` toward the threshold that saves most edits, as far as the evidence allows."""
+    grid = np.linspace(0.2, 0.95, 76)
+    saved = np.array([review.edits_saved(threshold) for threshold in grid])
+    plateau = grid[saved >= saved.max() - 0.02]
+    best = np.clip(prior, plateau.min(), plateau.max())
+    trust = review.true_count / (review.true_count + PRIOR_BOXES)
+    return float(prior + trust * (best - prior))
