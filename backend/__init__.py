@@ -1,0 +1,1 @@
+"""The service that joins Label Studio to the learner."""

@@ -1,0 +1,28 @@
+"""The `ubt` command. Each command imports what it needs when it runs, so that all start quickly."""
+
+import sqlite3
+import sys
+
+import typer
+
+from backend.cli import console, offline, project, serving
+from ubt_core.errors import UserError, describe
+
+app = typer.Typer(
+    help="Label boxes in Label Studio with a model that learns from every correction.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (serving, project, offline):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    console.show_warnings()
+    try:
+        app(prog_name="ubt")
+    except (UserError, OSError, sqlite3.OperationalError) as error:
+        print(f"Error: {describe(error)}", file=sys.stderr)
+        sys.exit(1)

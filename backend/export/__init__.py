@@ -1,0 +1,1 @@
+"""What leaves the workspace: the dataset and the model."""

@@ -1,0 +1,36 @@
+"""The human labels in the store, as examples to learn from or export."""
+
+from dataclasses import dataclass
+
+from backend.store.database import Store
+from backend.store.facts import Schema
+from backend.store.records import Task
+from backend.studio.annotations import changed_at
+from backend.studio.regions import Reading, read_regions
+from ubt_core.data.pool import Example, Targets
+
+
+@dataclass(frozen=True)
+class Labelled:
+    task: Task
+    example: Example
+    reading: Reading
+    changed_at: float
+
+
+def read_labels(store: Store) -> list[Labelled]:
+    """Every labelled task whose image is at hand, oldest change first."""
+    schema = store.get(Schema)
+    labels = (read_task(task, schema) for task in store.tasks.in_state("labelled"))
+    return sorted(filter(None, labels), key=lambda labelled: labelled.changed_at)
+
+
+def read_task(task: Task, schema: Schema) -> Labelled | None:
+    if not task.image or not task.annotation:
+        return None
+    reading = read_regions(task.annotation.get("result") or [], schema, task.image.size)
+    made = changed_at(task.annotation)
+    later = {number for number, known in enumerate(schema.classes) if known.added_at > made}
+    unknown = frozenset(later & set(schema.offered()) - set(reading.boxes.classes.tolist()))
+    targets = Targets(reading.boxes, reading.classless, unknown)
+    return Labelled(task, Example(task.image, targets), reading, made)

@@ -1,0 +1,36 @@
+"""Requests to the worker, as empty files: posting never waits, and repeats merge into one."""
+
+from pathlib import Path
+from typing import Literal
+
+Signal = Literal["sync", "train"]
+TaskRequest = Literal["score", "publish"]
+"""Both ask for a task's boxes. Only `publish` sends them to Label Studio too."""
+
+
+class Mailbox:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def post(self, signal: Signal) -> None:
+        (self.folder / signal).touch()
+
+    def holds(self, signal: Signal) -> bool:
+        return (self.folder / signal).exists()
+
+    def take(self, signal: Signal) -> bool:
+        """Whether the signal was posted since it was last taken."""
+        try:
+            (self.folder / signal).unlink()
+        except FileNotFoundError:
+            return False
+        return True
+
+    def request(self, kind: TaskRequest, task_id: int) -> None:
+        (self.folder / f"{task_id}.{kind}").touch()
+
+    def withdraw(self, kind: TaskRequest, task_id: int) -> None:
+        (self.folder / f"{task_id}.{kind}").unlink(missing_ok=True)
+
+    def requested(self, kind: TaskRequest) -> list[int]:
+        return sorted(int(path.stem) for path in self.folder.glob(f"*.{kind}"))

@@ -1,0 +1,85 @@
+"""A connection to the store."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from backend.store.facts import Fact, Round
+from backend.store.images import Images
+from backend.store.prefills import Prefills
+from backend.store.tasks import Tasks
+from ubt_core.errors import UserError
+
+FORMAT_VERSION = 1
+
+F = TypeVar("F", bound=Fact)
+
+
+class Store:
+    """Readers never wait. A statement commits at once, unless it is inside `transaction`."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
+        self._db.row_factory = sqlite3.Row
+        self._db.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+        [version] = self._db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise UserError(f"{path.parent} was written by a newer ubt. Upgrade ubt to open it.")
+        if version == 0:
+            schema = Path(__file__).with_name("schema.sql").read_text()
+            self._db.executescript(
+                f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {FORMAT_VERSION}"
+            )
+        self.images = Images(self._db, path.parent)
+        self.tasks = Tasks(self._db, self.images)
+        self.prefills = Prefills(self._db)
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._db.in_transaction:
+            yield
+            return
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield
+
+    def get(self, kind: type[F]) -> F:
+        row = self._db.execute("SELECT value FROM facts WHERE name = ?", [kind.__name__]).fetchone()
+        return kind.model_validate_json(row["value"]) if row else kind()
+
+    def put(self, fact: Fact) -> None:
+        values = [type(fact).__name__, fact.model_dump_json()]
+        self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", values)
+
+    @contextmanager
+    def editing(self, kind: type[F]) -> Iterator[F]:
+        with self.transaction():
+            fact = self.get(kind)
+            yield fact
+            self.put(fact)
+
+    def add_round(self, round_: Round) -> None:
+        self._db.execute(
+            "INSERT INTO rounds VALUES (?, ?)", [round_.number, round_.model_dump_json()]
+        )
+
+    def rounds(self, most: int = -1) -> list[Round]:
+        """Newest first."""
+        rows = self._db.execute("SELECT value FROM rounds ORDER BY number DESC LIMIT ?", [most])
+        return [Round.model_validate_json(row["value"]) for row in rows]
+
+    def last_round(self) -> Round | None:
+        return next(iter(self.rounds(1)), None)

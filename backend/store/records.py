@@ -1,0 +1,43 @@
+"""What the store's rows mean."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ubt_core.boxes import Boxes
+from ubt_core.data.images import ImageFile
+
+State = Literal["open", "labelled", "skipped", "unreviewed"]
+"""`unreviewed` tasks hold only annotations that Label Studio made in bulk from predictions."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """`image` is None until the file has been fetched, and when it has a `problem`."""
+
+    id: int
+    source: str
+    state: State
+    annotation: dict[str, Any] | None
+    disputed: bool
+    held_out: bool
+    edition: int
+    shown: int | None
+    image: ImageFile | None
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class Prefill:
+    """What was offered for a task at one time. `boxes` goes on below the threshold, best first."""
+
+    id: int
+    task: int
+    version: int | None
+    published_at: float
+    priority: float
+    shown_count: int
+    boxes: Boxes
+
+    @property
+    def shown(self) -> Boxes:
+        return self.boxes[: self.shown_count]

@@ -1,0 +1,47 @@
+-- One JSON document for each kind of `Fact`.
+CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+-- Image files, by the address that tasks give for them.
+CREATE TABLE IF NOT EXISTS images (
+    source TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    path TEXT NOT NULL,           -- absolute, or relative to the workspace for a download
+    stamp TEXT,                   -- size and time of a file in the image folder; else null
+    digest TEXT,
+    width INTEGER,
+    height INTEGER,
+    portable INTEGER,
+    problem TEXT,                 -- why it cannot be used
+    had_task INTEGER NOT NULL DEFAULT 0,   -- so that a task that people delete stays deleted
+    had_labels INTEGER NOT NULL DEFAULT 0  -- and imported labels likewise
+);
+
+CREATE TABLE IF NOT EXISTS tasks (
+    id INTEGER PRIMARY KEY,
+    source TEXT NOT NULL,
+    updated_at TEXT NOT NULL,
+    state TEXT NOT NULL,          -- open, labelled, skipped or unreviewed
+    annotation TEXT,              -- the one that counts, as Label Studio gave it
+    disputed INTEGER NOT NULL DEFAULT 0,
+    lot INTEGER NOT NULL DEFAULT (random()),
+    held_out INTEGER NOT NULL DEFAULT 0,
+    edition INTEGER NOT NULL DEFAULT 0,    -- the edition of the queue that last took it in
+    shown INTEGER                 -- the prefill that its annotator saw
+);
+CREATE INDEX IF NOT EXISTS tasks_by_lot ON tasks (state, lot);
+CREATE INDEX IF NOT EXISTS tasks_by_edition ON tasks (state, edition);
+CREATE INDEX IF NOT EXISTS tasks_held_out ON tasks (state) WHERE held_out;
+CREATE INDEX IF NOT EXISTS images_with_problems ON images (name) WHERE problem IS NOT NULL;
+
+CREATE TABLE IF NOT EXISTS prefills (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+    version INTEGER,              -- of the model; null when none had a say
+    published_at REAL NOT NULL,
+    priority REAL NOT NULL,
+    shown_count INTEGER NOT NULL, -- the first so many boxes were shown
+    boxes TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS prefills_by_task ON prefills (task);
+
+CREATE TABLE IF NOT EXISTS rounds (number INTEGER PRIMARY KEY, value TEXT NOT NULL);

@@ -1,0 +1,102 @@
+"""The `tasks` table."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from backend.store.images import Images
+from backend.store.records import State, Task
+
+
+class Tasks:
+    def __init__(self, db: sqlite3.Connection, images: Images) -> None:
+        self._db = db
+        self._images = images
+
+    def put(
+        self,
+        task_id: int,
+        source: str,
+        updated_at: str,
+        state: State = "open",
+        annotation: dict[str, Any] | None = None,
+        disputed: bool = False,
+    ) -> bool:
+        """Follow Label Studio. Returns whether that changed anything that is learned from."""
+        values = source, state, json.dumps(annotation) if annotation else None
+        query = "SELECT source, state, annotation FROM tasks WHERE id = ?"
+        before = self._db.execute(query, [task_id]).fetchone() or (source, "open", None)
+        self._db.execute(
+            """INSERT INTO tasks (id, updated_at, disputed, source, state, annotation)
+               VALUES (?, ?, ?, ?, ?, ?)
+               ON CONFLICT DO UPDATE SET (updated_at, disputed, source, state, annotation) =
+                 (excluded.updated_at, excluded.disputed, excluded.source, excluded.state,
+                  excluded.annotation)""",
+            [task_id, updated_at, disputed, *values],
+        )
+        return tuple(before) != values
+
+    def delete(self, task_ids: Iterable[int]) -> None:
+        self._db.executemany("DELETE FROM tasks WHERE id = ?", ([id_] for id_ in task_ids))
+
+    def hold_out(self, task_id: int) -> None:
+        self._db.execute("UPDATE tasks SET held_out = 1 WHERE id = ?", [task_id])
+
+    def set_edition(self, task_id: int, edition: int) -> None:
+        self._db.execute("UPDATE tasks SET edition = ? WHERE id = ?", [edition, task_id])
+
+    def set_shown(self, task_id: int, prefill_id: int | None) -> None:
+        self._db.execute("UPDATE tasks SET shown = ? WHERE id = ?", [prefill_id, task_id])
+
+    def get(self, task_id: int) -> Task | None:
+        return next(self._select("id = ?", task_id), None)
+
+    def in_state(self, state: State) -> Iterator[Task]:
+        return self._select("state = ? ORDER BY id", state)
+
+    def labelled_without_image(self) -> list[Task]:
+        """Those whose image nobody has tried to fetch yet."""
+        return list(self._select("state = 'labelled' AND name IS NULL"))
+
+    def sample_open(self, most: int) -> list[Task]:
+        """A random sample, which changes only as its tasks get labelled and others move up."""
+        return list(self._select("state = 'open' AND problem IS NULL ORDER BY lot LIMIT ?", most))
+
+    def held_out(self) -> list[Task]:
+        """Those that are labelled or waiting to be."""
+        return list(self._select("held_out AND state IN ('open', 'labelled') AND problem IS NULL"))
+
+    def waiting_in(self, edition: int) -> int:
+        query = "SELECT count(*) FROM tasks WHERE state = 'open' AND edition = ?"
+        return self._db.execute(query, [edition]).fetchone()[0]
+
+    def count(self, state: State) -> int:
+        return self._db.execute("SELECT count(*) FROM tasks WHERE state = ?", [state]).fetchone()[0]
+
+    def counts(self) -> Counter[str]:
+        return Counter(dict(self._db.execute("SELECT state, count(*) FROM tasks GROUP BY state")))
+
+    def ids(self) -> set[int]:
+        return {row["id"] for row in self._db.execute("SELECT id FROM tasks")}
+
+    def updated_at(self, task_id: int) -> str | None:
+        row = self._db.execute("SELECT updated_at FROM tasks WHERE id = ?", [task_id]).fetchone()
+        return row["updated_at"] if row else None
+
+    def _select(self, condition: str, *values: object) -> Iterator[Task]:
+        query = f"SELECT * FROM tasks LEFT JOIN images USING (source) WHERE {condition}"
+        for row in self._db.execute(query, values).fetchall():
+            yield Task(
+                id=row["id"],
+                source=row["source"],
+                state=row["state"],
+                annotation=json.loads(row["annotation"] or "null"),
+                disputed=bool(row["disputed"]),
+                held_out=bool(row["held_out"]),
+                edition=row["edition"],
+                shown=row["shown"],
+                image=self._images.from_row(row),
+                problem=row["problem"],
+            )

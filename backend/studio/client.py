@@ -1,0 +1,149 @@
+"""The calls we make to one Label Studio project."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+from label_studio_sdk import LabelStudio
+from label_studio_sdk.core.api_error import ApiError
+
+from backend.store.facts import Link
+from backend.studio.regions import MODEL_VERSION
+from backend.workspace import Workspace
+from ubt_core.errors import UserError
+
+PAGE_SIZE = 1000
+IDS_PER_REQUEST = 200
+SUMMARY_FIELDS = "id,data,updated_at,total_annotations,cancelled_annotations"
+ANNOTATION_FIELDS = (
+    "annotations,result,was_cancelled,ground_truth,lead_time,completed_by,parent_prediction,"
+    "created_at,draft_created_at"
+)
+
+Json = dict[str, Any]
+
+
+class StudioError(UserError):
+    """Label Studio is out of reach, or refused a call."""
+
+
+@contextmanager
+def explained(url: str) -> Iterator[None]:
+    """Turn the SDK's errors, which quote whole responses, into a cause and a remedy."""
+    try:
+        yield
+    except httpx.HTTPError as error:
+        raise StudioError(
+            f"Cannot reach Label Studio at {url} ({type(error).__name__}). Is it running?"
+        ) from None
+    except ApiError as error:
+        body = error.body if isinstance(error.body, dict) else {}
+        detail = body.get("validation_errors") or body.get("detail") or "no reason given"
+        remedy = {
+            401: "Set LABEL_STUDIO_API_KEY to a valid token, from Account & Settings.",
+            404: "Check the address, and that the project still exists.",
+        }.get(error.status_code or 0, "Its log may say more.")
+        raise StudioError(
+            f"Label Studio at {url} answered {error.status_code} ({str(detail)[:300]}). {remedy}"
+        ) from None
+
+
+def open_api(url: str, token: str) -> LabelStudio:
+    loopback = httpx.URL(url).host in ("localhost", "127.0.0.1", "::1")
+    http = httpx.Client(timeout=120, follow_redirects=False, trust_env=not loopback)
+    with explained(url):
+        return LabelStudio(base_url=url, api_key=token, httpx_client=http, timeout=120)
+
+
+class Studio:
+    def __init__(self, url: str, token: str, project: int) -> None:
+        self.url = url
+        self.project = project
+        self.api = open_api(url, token)
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Studio:
+        with workspace.store() as store:
+            link = store.get(Link)
+        if not link.studio_url or link.project is None:
+            raise StudioError("This workspace has no project yet. Run `ubt up`.")
+        return cls(link.studio_url, workspace.secrets().studio_token, link.project)
+
+    def controls(self) -> Json:
+        """The labelling interface's controls, as Label Studio parses them."""
+        with explained(self.url):
+            return self.api.projects.get(self.project).parsed_label_config or {}
+
+    def newest_change(self) -> tuple[str | None, int]:
+        """When any task last changed, and how many tasks there are."""
+        query = {"ordering": ["-tasks:updated_at"]}
+        tasks, total = self._page(query, "id,updated_at", size=1)
+        return tasks[0]["updated_at"] if tasks else None, total
+
+    def summaries(self, changed_after: str | None) -> Iterator[list[Json]]:
+        """Pages of tasks without their annotations. Paged by id, so a deletion hides none."""
+        filters = [_greater("updated_at", "Datetime", changed_after)] if changed_after else []
+        last_id, more = 0, True
+        while more:
+            items = [*filters, _greater("id", "Number", last_id)]
+            query = {"filters": {"conjunction": "and", "items": items}, "ordering": ["tasks:id"]}
+            tasks, total = self._page(query, SUMMARY_FIELDS)
+            yield tasks
+            more = 0 < len(tasks) < total
+            last_id = tasks[-1]["id"] if tasks else last_id
+
+    def with_annotations(self, task_ids: Sequence[int]) -> Iterator[Json]:
+        return self._by_id(task_ids, f"{SUMMARY_FIELDS},{ANNOTATION_FIELDS}")
+
+    def add_tasks(self, tasks: Sequence[Json]) -> None:
+        with explained(self.url):
+            self.api.projects.import_tasks(self.project, request=tasks)  # type: ignore[arg-type]
+
+    def publish(self, predictions: Mapping[int, Json]) -> None:
+        """Give each task its prediction. Ours change in place: a deletion could fail a Submit."""
+        new = []
+        with explained(self.url):
+            for task in self._by_id(list(predictions), "id,predictions,model_version"):
+                prediction = predictions[task["id"]]
+                ours = [p["id"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION]
+                for prediction_id in ours:
+                    self.api.predictions.update(prediction_id, **prediction)
+                if not ours:
+                    new.append(prediction | {"task": task["id"]})
+            if new:
+                reply = self.api.projects.import_predictions(self.project, request=new)  # type: ignore[arg-type]
+                if reply.created != len(new):
+                    raise StudioError(
+                        "Label Studio dropped some boxes, as its labels just changed."
+                    )
+
+    def _by_id(self, task_ids: Sequence[int], fields: str) -> Iterator[Json]:
+        for start in range(0, len(task_ids), IDS_PER_REQUEST):
+            included = task_ids[start : start + IDS_PER_REQUEST]
+            query = {"selectedItems": {"all": False, "included": included}}
+            yield from self._page(query, fields, nested=True)[0]
+
+    def _page(
+        self, query: Json, fields: str, size: int = PAGE_SIZE, nested: bool = False
+    ) -> tuple[list[Json], int]:
+        with explained(self.url):
+            page: Any = self.api.tasks.list(
+                project=self.project,
+                query=json.dumps(query, separators=(",", ":")),
+                include=fields,
+                fields="all" if nested else "task_only",
+                page_size=size,
+                resolve_uri=False,
+            )
+        tasks = [
+            t.model_dump(mode="json", exclude_unset=True, warnings=False) for t in page.items or []
+        ]
+        return tasks, page.response.total
+
+
+def _greater(column: str, kind: str, value: object) -> Json:
+    return {"filter": f"filter:tasks:{column}", "operator": "greater", "type": kind, "value": value}

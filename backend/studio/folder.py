@@ -1,0 +1,119 @@
+"""Turns the user's image folder into tasks. The folder itself is only read."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from backend.store.database import Store
+from backend.store.facts import Link, Schema
+from backend.studio.client import Studio
+from backend.studio.sync import note_change, sync
+from backend.workspace import Workspace
+from ubt_core.data.images import ImageFile, find_images, inspect_image, inspect_images, read_image
+from ubt_core.errors import ImageError, UserError
+from ubt_core.files import staged
+
+LOCAL_FILES = "/data/local-files/?d=images/"
+BATCH = 200
+
+
+def source_of(name: str) -> str:
+    return LOCAL_FILES + quote(os.fsencode(name))
+
+
+def adopt_folder(store: Store, folder: Path) -> None:
+    """Use this folder from now on. A moved one is fine; other pictures would not fit the labels."""
+    with store.editing(Link) as link:
+        if link.image_folder not in (None, str(folder)):
+            ours = [
+                t.image
+                for t in store.tasks.in_state("labelled")
+                if t.source.startswith(LOCAL_FILES)
+            ]
+            ours += [task.image for task in store.tasks.sample_open(10)]
+            sample = [image for image in ours if image][:20]
+            if sum(_is_in(folder, image) for image in sample) < 0.8 * len(sample):
+                raise UserError(
+                    f"This workspace labels the images in {link.image_folder}, and {folder} holds "
+                    "others. Give another --workspace for them."
+                )
+        link.image_folder = str(folder)
+
+
+def check_folder(workspace: Workspace, store: Store, folder: Path) -> Iterator[float]:
+    """Inspect new and changed files, and let Label Studio serve them. Yields the share done."""
+    known = store.images.stamps()
+    stamps = {name: _stamp(folder / name) for name in find_images(folder)}
+    for source in known.keys() - {source_of(name) for name in stamps}:
+        _mark_missing(workspace, store, folder, source, known[source])
+    changed = [name for name, stamp in stamps.items() if known.get(source_of(name)) != stamp]
+    for start in range(0, len(changed), BATCH):
+        images, problems = inspect_images(folder, changed[start : start + BATCH])
+        for image in images:
+            _serve(image, workspace.served_images / image.name)
+        with store.transaction():
+            for image in images:
+                store.images.put(source_of(image.name), image, stamps[image.name])
+            for name, problem in problems.items():
+                (workspace.served_images / name).unlink(missing_ok=True)
+                store.images.put_problem(
+                    source_of(name), name, folder / name, problem, stamps[name]
+                )
+            note_change(store)
+        yield min((start + BATCH) / len(changed), 1.0)
+
+
+def add_tasks(workspace: Workspace, store: Store, studio: Studio) -> Iterator[float]:
+    """Make a task of each checked file that never had one. Yields the share done."""
+    if not store.images.without_task():
+        return
+    sync(workspace, studio)  # a crash may have left tasks that we have not heard of
+    sources, key = store.images.without_task(), store.get(Schema).data_key
+    for start in range(0, len(sources), 5 * BATCH):
+        studio.add_tasks([{"data": {key: source}} for source in sources[start : start + 5 * BATCH]])
+        sync(workspace, studio)
+        yield min((start + 5 * BATCH) / len(sources), 1.0)
+
+
+def _is_in(folder: Path, image: ImageFile) -> bool:
+    try:
+        return inspect_image(folder, image.name).digest == image.digest
+    except ImageError:
+        return False
+
+
+def _stamp(path: Path) -> str:
+    try:
+        status = path.stat()
+    except OSError:
+        return "unreadable"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_mode} {path}".encode(
+        errors="replace"
+    ).decode()
+
+
+def _mark_missing(
+    workspace: Workspace, store: Store, folder: Path, source: str, stamp: str
+) -> None:
+    if stamp == "missing":
+        return
+    name = unquote(source.removeprefix(LOCAL_FILES))
+    (workspace.served_images / name).unlink(missing_ok=True)
+    if store.images.had_task(source):
+        problem = "the file is missing; put it back"
+        store.images.put_problem(source, name, folder / name, problem, "missing")
+        note_change(store)
+    else:
+        store.images.forget(source)
+
+
+def _serve(image: ImageFile, target: Path) -> None:
+    """Link the file, or copy it as a browser can show it. Browsers go by content, not by name."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    if image.portable or image.is_jpeg:
+        target.symlink_to(image.path)
+    else:
+        with staged(target) as draft:
+            read_image(image.path).save(draft, "PNG", compress_level=1)

@@ -1,0 +1,1 @@
+"""The web process. It never imports torch, and answers from the store."""

@@ -1,0 +1,1 @@
+"""The background process: sync → embed → train → judge → score → publish."""

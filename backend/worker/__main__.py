@@ -1,0 +1,41 @@
+"""`python -m backend.worker WORKSPACE` works until its standard input closes."""
+
+import logging
+import os
+import sys
+import threading
+from pathlib import Path
+
+from backend.worker.clerk import Clerk
+from backend.workspace import Workspace
+
+NICENESS = 10
+
+
+def exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)  # every write is atomic, so any moment is a safe one
+
+
+def exit_on_crash(crash: threading.ExceptHookArgs) -> None:
+    logging.error("The worker crashed", exc_info=crash.exc_value)
+    os._exit(1)
+
+
+def main() -> None:
+    os.nice(NICENESS)
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("backend").setLevel(logging.INFO)
+    workspace = Workspace.open(Path(sys.argv[1]))
+    threading.excepthook = exit_on_crash
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    threading.Thread(target=lambda: Clerk(workspace).follow_studio(), daemon=True).start()
+    threading.Thread(target=lambda: Clerk(workspace).follow_folder(), daemon=True).start()
+
+    from backend.worker.loop import Worker  # torch takes seconds, and syncing need not wait
+
+    Worker(workspace).run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""The worker's paperwork, done beside training: syncing, backups and watching the image folder."""
+
+import time
+from pathlib import Path
+
+from backend.backups import back_up
+from backend.store.facts import Link
+from backend.studio.client import Studio
+from backend.studio.folder import add_tasks, check_folder
+from backend.studio.sync import sync
+from backend.worker.reporting import Reporter
+from backend.workspace import Workspace
+
+POLL_SECONDS = 5
+AUDIT_SECONDS = 600
+FOLDER_SECONDS = 10
+
+
+class Clerk:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._store = workspace.store()
+        self._studio = Studio.of(workspace)
+        self._reporter = Reporter(self._store)
+
+    def follow_studio(self) -> None:
+        """Sync on a webhook's word, and by the clock too, as webhooks get lost."""
+        next_poll, next_audit = 0.0, time.monotonic() + AUDIT_SECONDS
+        while True:
+            time.sleep(0.1)
+            if not self._workspace.mailbox.take("sync") and time.monotonic() < next_poll:
+                continue
+            with self._reporter.surviving("sync"):
+                audit = time.monotonic() > next_audit
+                sync(self._workspace, self._studio, full=audit)
+                if audit:
+                    next_audit = time.monotonic() + AUDIT_SECONDS
+                    back_up(self._workspace)
+                    self._store.images.retry_downloads()
+                next_poll = time.monotonic() + POLL_SECONDS
+
+    def follow_folder(self) -> None:
+        """Take in new and changed files, spending little of the time on looking for them."""
+        folder = self._store.get(Link).image_folder
+        while folder:
+            started = time.thread_time()
+            with self._reporter.surviving("images"):
+                for batch, _ in enumerate(check_folder(self._workspace, self._store, Path(folder))):
+                    if batch % 10 == 9:
+                        self._add_tasks()
+                self._add_tasks()
+            time.sleep(min(max(FOLDER_SECONDS, 50 * (time.thread_time() - started)), 300))
+
+    def _add_tasks(self) -> None:
+        for _ in add_tasks(self._workspace, self._store, self._studio):
+            pass

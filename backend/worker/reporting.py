@@ -1,0 +1,55 @@
+"""How the worker tells people what it is doing, and what is in its way."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from backend.store.database import Store
+from backend.store.facts import Activity, Part, Problems
+from ubt_core.errors import UserError, describe
+
+RETRY_SECONDS = 3.0
+
+log = logging.getLogger(__name__)
+
+
+class Reporter:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._stage = ""
+        self._began = self._reported = 0.0
+        self._logged: dict[Part, str | None] = {}
+
+    def activity(self, stage: str, share: float | None = None) -> None:
+        now = time.monotonic()
+        if stage != self._stage:
+            self._stage, self._began = stage, now
+        elif share is None or now - self._reported < 0.5:
+            return
+        self._reported = now
+        left = (now - self._began) * (1 - share) / share if share and now > self._began else None
+        self._store.put(Activity(stage=stage, share=share, seconds_left=left))
+
+    def problem(self, part: Part, message: str | None) -> None:
+        if self._logged.get(part, "") == message:
+            return
+        if message:
+            log.warning(message)
+        self._logged[part] = message
+        with suppress(sqlite3.OperationalError), self._store.editing(Problems) as problems:
+            problems.by_part.pop(part, None)
+            if message:
+                problems.by_part[part] = message
+
+    @contextmanager
+    def surviving(self, part: Part) -> Iterator[None]:
+        """Report a fault that people can mend and wait a little, instead of crashing."""
+        try:
+            yield
+        except (UserError, OSError, sqlite3.OperationalError) as error:
+            self.problem(part, describe(error))
+            time.sleep(RETRY_SECONDS)
+        else:
+            self.problem(part, None)

@@ -1,0 +1,6 @@
+"""Labelling-interface templates, and the embedded Label Studio's settings and launcher."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+LABEL_STUDIO_VERSION = "1.23.2"

@@ -1,0 +1,132 @@
+"""Runs the real `ubt` command and talks to its Label Studio as a program would."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import unquote
+
+import httpx
+
+UBT = Path(sys.executable).with_name("ubt")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up after {seconds} s"
+        time.sleep(0.25)
+    return result
+
+
+def true_boxes(coco_file):
+    """By file name: each box's class, and its x, y, width and height in percent."""
+    coco = json.loads(Path(coco_file).read_text())
+    names = {category["id"]: category["name"] for category in coco["categories"]}
+    images = {image["id"]: image for image in coco["images"]}
+    boxes = {image["file_name"]: [] for image in coco["images"]}
+    for annotation in coco["annotations"]:
+        image = images[annotation["image_id"]]
+        sides = (image["width"], image["height"]) * 2
+        percent = [
+            100 * value / side for value, side in zip(annotation["bbox"], sides, strict=True)
+        ]
+        boxes[image["file_name"]].append((names[annotation["category_id"]], *percent))
+    return boxes
+
+
+def regions(boxes):
+    return [
+        {
+            "id": f"drawn{index}",
+            "from_name": "label",
+            "to_name": "image",
+            "type": "rectanglelabels",
+            "value": {"x": x, "y": y, "width": w, "height": h, "rectanglelabels": [name]},
+        }
+        for index, (name, x, y, w, h) in enumerate(boxes)
+    ]
+
+
+def file_name(task):
+    return unquote(task["data"]["image"].partition("?d=images/")[2])
+
+
+class Assistant:
+    """One workspace, and the service on it."""
+
+    def __init__(self, workspace):
+        self.workspace = Path(workspace)
+        self.log = self.workspace.with_suffix(".log")
+        self.process = None
+
+    def start(self, *arguments, ready="Label Studio is ready", env=None):
+        command = [UBT, *map(str, arguments), "--workspace", self.workspace]
+        command += ["--port", str(free_port())]
+        if arguments[0] != "connect":
+            command += ["--studio-port", str(free_port()), "--no-browser"]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
+        wait_for(lambda: ready in self.log.read_text() or self.process.poll() is not None, 900)
+        assert self.process.poll() is None, self.log.read_text()
+        return self.attach()
+
+    def attach(self):
+        status = self.status()
+        self.url, self.project = status["studio"]["url"], status["studio"]["project"]
+        self.secrets = json.loads((self.workspace / "secrets.json").read_text())
+        self.api = httpx.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Token {self.run('token').strip()}"},
+            event_hooks={"response": [httpx.Response.raise_for_status]},
+            timeout=120,
+            trust_env=False,
+        )
+        self.backend = httpx.Client(
+            base_url=status["backend_url"],
+            auth=("test", self.secrets["backend_secret"]),
+            trust_env=False,
+            timeout=30,
+        )
+        return self
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            self.process.terminate()
+            assert self.process.wait(60) == 0, self.log.read_text()
+
+    def run(self, *arguments):
+        command = [UBT, *map(str, arguments), "--workspace", self.workspace]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def status(self):
+        return json.loads(self.run("status", "--json"))
+
+    def wait_for_model(self, labels_seen, after_version=0):
+        def model():
+            time.sleep(1)
+            found = self.status()["model"]
+            seen = found and found["labels_seen"] == labels_seen
+            return found if seen and (found["version"] or 0) > after_version else None
+
+        return wait_for(model)
+
+    def tasks(self):
+        query = {"project": self.project, "fields": "all", "page_size": 1000}
+        return self.api.get("/api/tasks/", params=query).json()["tasks"]
+
+    def next_task(self):
+        return self.api.get(f"/api/projects/{self.project}/next/").json()
+
+    def submit(self, task, boxes, **fields):
+        body = {"result": regions(boxes), "lead_time": 10.0} | fields
+        return self.api.post(f"/api/tasks/{task['id']}/annotations/", json=body).json()
