@@ -13,17 +13,18 @@ from pydantic import BaseModel, Field
 from backend.mailbox import Mailbox
 from backend.store.database import Store
 from ubt_core.errors import UserError
-from ubt_core.files import OUTPUT_MARKER, staged
+from ubt_core.files import OUTPUT_MARKER, remove, staged
 
 LOGIN = "admin@localhost"
 
 
 class Secrets(BaseModel):
     password: str = Field(default_factory=lambda: secrets.token_hex(10))
-    """Signs `LOGIN` in to the embedded Label Studio."""
+    """Signs `LOGIN` in to the embedded Label Studio and to the status page."""
     studio_token: str = Field(default_factory=lambda: secrets.token_hex(20))
     backend_secret: str = Field(default_factory=lambda: secrets.token_hex(20))
     """What Label Studio shows to the backend."""
+    session_key: str = Field(default_factory=lambda: secrets.token_hex(32))
 
 
 class Workspace:
@@ -84,6 +85,12 @@ class Workspace:
         with staged(self._secrets) as draft:
             draft.touch(mode=0o600)
             draft.write_text(values.model_dump_json(indent=2))
+
+    def remove_leftovers(self) -> None:
+        """Delete what a killed process had half written."""
+        for folder in (self.root, self.features, self.models, self.backups):
+            for path in folder.glob(".*.partial"):
+                remove(path)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

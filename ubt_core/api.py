@@ -1,4 +1,4 @@
-"""Train on a COCO file and predict on a folder: what `ubt fit` and `ubt predict` do."""
+"""Train on label files and predict on a folder: what `ubt fit` and `ubt predict` do."""
 
 import logging
 import random
@@ -8,17 +8,21 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from ubt_core.data.coco import coco_document, read_coco
+from ubt_core.data.formats import read_annotations
+from ubt_core.data.formats.coco import coco_document
 from ubt_core.data.images import ImageFile, find_images, inspect_images
-from ubt_core.data.pool import Pool
+from ubt_core.data.pool import Example, Pool
+from ubt_core.detectors.fast.detector import FastDetector
 from ubt_core.detectors.registry import detector_named
 from ubt_core.errors import ImageError, UserError
 from ubt_core.learner import SAMPLE_IMAGES, Learner
 from ubt_core.model import Model
-from ubt_core.progress import Progress, finish, silent, tracked
+from ubt_core.orders import Order
+from ubt_core.progress import Progress, finish, silent, stage, tracked
+from ubt_core.simulation import Job, replay
 from ubt_core.training.recipe import Length, Recipe, recipe_named
 
-__all__ = ["Model", "Recipe", "fit", "load", "predict"]
+__all__ = ["Model", "Recipe", "export_onnx", "fit", "load", "predict", "simulate"]
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +39,11 @@ def fit(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Model:
-    """Train a teacher on a folder of images, some of which a COCO file labels.
+    """Train a teacher on a folder of images, some of which are labelled.
 
     Args:
-        images: The folder. Images that the file does not list are the unlabelled pool.
-        annotations: The COCO file.
+        images: The folder. Images that the annotations do not list are the unlabelled pool.
+        annotations: A COCO file, or a folder of YOLO or Pascal VOC labels.
         seconds: How long to train, embedding aside.
         recipe: "default", "paper" or your own settings.
         supervised: Take no loss from the unlabelled images.
@@ -48,21 +52,16 @@ def fit(
     """
     if not seconds > 0:
         raise UserError(f"The training time must be above 0 seconds, not {seconds}.")
-    recipe = recipe_named(recipe) if isinstance(recipe, str) else recipe
-    kind = detector_named(detector)
-    files = readable_images(Path(images), progress)
-    classes, labelled = read_coco(Path(annotations), files)
-    if not any(len(example.targets.boxes) for example in labelled):
-        raise UserError(f"{annotations} has no boxes on these images. Label a few first.")
+    recipe, kind = _recipe(recipe), detector_named(detector)
+    files, classes, labelled = _read(Path(images), Path(annotations), progress)
     known = {example.image.digest for example in labelled}
     unlabelled = list({file.digest: file for file in files if file.digest not in known}.values())
     random.Random(seed).shuffle(unlabelled)
     if supervised:  # a few unlabelled images still serve to choose the threshold
         recipe, max_unlabelled = recipe.supervised(), min(max_unlabelled, SAMPLE_IMAGES)
 
-    progress("Preparing the detector", 0)
-    learner = Learner(kind.for_images(files, feature_cache()), recipe, seed)
-    progress("Preparing the detector", 1)
+    with stage("Preparing the detector", progress):
+        learner = Learner(kind.for_images(files, feature_cache()), recipe, seed)
     pool = Pool(classes, labelled, unlabelled[:max_unlabelled])
     verdict = finish(learner.round(pool, Length(seconds)), progress)
     if not learner.model:
@@ -90,6 +89,44 @@ def predict(
     return coco_document(model.classes, dict(enumerate(found, start=1)), scores=True)
 
 
+def export_onnx(model: Model, path: Path | str) -> None:
+    """Write one ONNX file that goes from pixels to boxes."""
+    from ubt_core.detectors.fast.onnx_export import write_onnx
+
+    assert isinstance(model.detector, FastDetector)
+    write_onnx(model, model.detector, Path(path))
+
+
+def simulate(
+    images: Path | str,
+    annotations: Path | str,
+    *,
+    seconds_per_image: float = 2.0,
+    order: Order = Order.COMBINED,
+    most: int | None = None,
+    recipe: Recipe | str = "default",
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Job:
+    """Replay the labelling of the annotated images, or of the first `most` that are served."""
+    recipe = _recipe(recipe)
+    _, classes, examples = _read(Path(images), Path(annotations), progress)
+    files = [example.image for example in examples]
+    with stage("Preparing the detector", progress):
+        learner = Learner(FastDetector.for_images(files, feature_cache()), recipe, seed)
+    for file in tracked(files, "Embedding", progress):
+        learner.detector.prepare(file, labelled=False)
+    most = min(most or len(files), len(files))
+    for job in replay(
+        learner, classes, examples, seconds_per_image=seconds_per_image, order=order, seed=seed
+    ):
+        del job.visits[most:]
+        progress("Labelling", len(job.visits) / most)
+        if len(job.visits) == most:
+            break
+    return job
+
+
 def feature_cache() -> Path:
     return user_cache_path("ubt") / "features"
 
@@ -101,3 +138,17 @@ def readable_images(folder: Path, progress: Progress = silent) -> Sequence[Image
     if not images:
         raise UserError(f"None of the images in {folder} can be read.")
     return images
+
+
+def _recipe(recipe: Recipe | str) -> Recipe:
+    return recipe_named(recipe) if isinstance(recipe, str) else recipe
+
+
+def _read(
+    images: Path, annotations: Path, progress: Progress
+) -> tuple[Sequence[ImageFile], list[str], list[Example]]:
+    files = readable_images(images, progress)
+    classes, labelled = read_annotations(annotations, files)
+    if not any(len(example.targets.boxes) for example in labelled):
+        raise UserError(f"{annotations} has no boxes on these images. Label a few first.")
+    return files, classes, labelled

@@ -15,6 +15,8 @@ from ubt_core.errors import UserError
 OUTPUT_MARKER = ".ubt"
 """A folder that holds this file is our own output, and is never searched for images."""
 
+LITTER = {".DS_Store", "Thumbs.db"}
+
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -44,10 +46,17 @@ def staged(target: Path) -> Iterator[Path]:
         if draft.is_dir() and target.is_dir():
             target.rename(previous)
         draft.replace(target)
-        shutil.rmtree(previous, ignore_errors=True)
+        remove(previous)
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.unlink(missing_ok=True)
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def require_replaceable(folder: Path, our_files: set[str]) -> None:
@@ -56,7 +65,7 @@ def require_replaceable(folder: Path, our_files: set[str]) -> None:
         raise UserError(f"{folder} is a file. Name a new or empty folder.")
     for path in folder.rglob("*"):
         name = path.relative_to(folder).as_posix()
-        if not path.is_dir() and name not in our_files:
+        if not path.is_dir() and name not in our_files and path.name not in LITTER:
             raise UserError(
                 f"{folder} holds other files, such as {name}. Name a new or empty folder."
             )

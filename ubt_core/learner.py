@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
 
+from ubt_core.boxes import Boxes
+from ubt_core.data.held_out import ENOUGH_HELD_OUT
 from ubt_core.data.pool import Example, Pool
 from ubt_core.detectors.protocol import Detector
 from ubt_core.detectors.suppression import one_class_each
 from ubt_core.evaluation.edits import Review
-from ubt_core.evaluation.held_out import ENOUGH_HELD_OUT
-from ubt_core.model import TRAINING_FILE, Model
+from ubt_core.evaluation.estimates import Outlook
+from ubt_core.evaluation.outlook import outlook
+from ubt_core.model import Model
+from ubt_core.model_card import TRAINING_FILE
 from ubt_core.training.judging import clearly_worse
 from ubt_core.training.recipe import Length, Recipe
 from ubt_core.training.threshold import threshold_by_count, threshold_by_review
@@ -23,6 +29,9 @@ from ubt_core.training.trainer import DivergedError, Trainer
 
 SAMPLE_IMAGES = 32
 JUDGED_IMAGES = 24
+MEASURED_IMAGES = 60
+AUGMENTED_IMAGES = 400
+"""Only so many labelled images get further views: beyond that, the images vary enough."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class Verdict:
     """How a round ended. `refusal` says why its model was turned down, if it was."""
 
     refusal: str | None = None
+    outlook: Outlook | None = None
+    pseudo_rates: Sequence[float] = ()
 
 
 class Learner:
@@ -47,11 +58,11 @@ class Learner:
 
     @classmethod
     def continuing(cls, folder: Path, recipe: Recipe, cache: Path) -> Learner:
-        """Go on from a saved model, with its student and optimiser if they were saved too."""
+        """Go on from a saved model, with its student and optimiser if they can be read."""
         model = Model.load(folder, cache)
         learner = cls(model.detector, recipe)
         learner.model = model
-        if (folder / TRAINING_FILE).exists():
+        with suppress(OSError, RuntimeError, EOFError, UnpicklingError):  # the teacher is enough
             learner._promoted_state = torch.load(folder / TRAINING_FILE, "cpu", weights_only=True)
         return learner
 
@@ -61,16 +72,14 @@ class Learner:
         self.model.save(folder)
         torch.save(self._promoted_state, folder / TRAINING_FILE)
 
-    def round(self, pool: Pool, length: Length) -> Generator[tuple[str, float], None, Verdict]:
-        """Train, yielding the stage and its share done after every short step."""
-        images = [(example.image, True) for example in pool.labelled]
-        images += [(image, False) for image in pool.unlabelled]
-        images += [(example.image, False) for example in pool.held_out]
-        missing = [i for i in images if not self.detector.is_prepared(i[0], labelled=i[1])]
-        for done, (image, labelled) in enumerate(missing, start=1):
-            self.detector.prepare(image, labelled=labelled)
-            yield "Embedding", done / len(missing)
+    def round(
+        self, pool: Pool, length: Length, most_augmented: int | None = None
+    ) -> Generator[tuple[str, float], None, Verdict]:
+        """Train, yielding the stage and its share done after every short step.
 
+        `most_augmented` bounds the labelled images, newest first, that get their further views.
+        """
+        yield from self._prepare(pool, most_augmented)
         fresh = [example for example in pool.labelled if example.fingerprint not in self._seen]
         self._seen = {example.fingerprint for example in pool.labelled}
         trainer = self._trainer = self._trainer or self._last_good_trainer(len(pool.classes))
@@ -83,15 +92,34 @@ class Learner:
         except DivergedError:
             return self._refuse("training diverged")
 
-        candidate = self._calibrated(trainer, pool)
-        enough = len(pool.held_out) >= ENOUGH_HELD_OUT
-        evidence = (pool.held_out if enough else pool.labelled)[-JUDGED_IMAGES:]
+        held_out = pool.held_out[-MEASURED_IMAGES:]
+        candidate = Model(self.detector, copy.deepcopy(trainer.teacher), list(pool.classes), 0.0)
+        detected = [candidate.detect(example.image) for example in held_out]
+        candidate = replace(candidate, threshold=_threshold(candidate, pool, held_out, detected))
+        yield "Judging", 0.5
+        enough = len(held_out) >= ENOUGH_HELD_OUT
+        evidence = held_out[-JUDGED_IMAGES:] if enough else pool.labelled[-JUDGED_IMAGES // 2 :]
         if self.model and _is_worse(candidate, self.model, evidence):
             return self._refuse(f"clearly worse on {'held-out' if enough else 'labelled'} images")
         self.model = candidate
         self._promoted_state = copy.deepcopy(trainer.state_dict())
         self._refusals_in_a_row = 0
-        return Verdict()
+        suggested = [candidate.suggestions(boxes) for boxes in detected]
+        measured = outlook(detected, suggested, held_out, pool.classes) if enough else None
+        return Verdict(None, measured, trainer.pseudo_rates())
+
+    def _prepare(self, pool: Pool, most_augmented: int | None) -> Iterator[tuple[str, float]]:
+        detector = self.detector
+        labelled = [example.image for example in reversed(pool.labelled)]
+        images = [*labelled, *pool.unlabelled, *(example.image for example in pool.held_out)]
+        plain = [i for i in images if not detector.is_prepared(i, labelled=False)]
+        further = [
+            i for i in labelled[:AUGMENTED_IMAGES] if not detector.is_prepared(i, labelled=True)
+        ]
+        jobs = [(image, False) for image in plain] + [(i, True) for i in further[:most_augmented]]
+        for done, (image, is_labelled) in enumerate(jobs, start=1):
+            detector.prepare(image, labelled=is_labelled)
+            yield "Embedding", done / len(jobs)
 
     def _refuse(self, reason: str) -> Verdict:
         self._trainer = None
@@ -110,16 +138,14 @@ class Learner:
             trainer.load_state_dict(copy.deepcopy(self._promoted_state))
         return trainer
 
-    def _calibrated(self, trainer: Trainer, pool: Pool) -> Model:
-        """A copy of the teacher, with the threshold that suits this pool."""
-        model = Model(self.detector, copy.deepcopy(trainer.teacher), list(pool.classes), 0.0)
-        unseen = sorted(pool.unlabelled, key=lambda image: image.digest)[:SAMPLE_IMAGES]
-        sample = [one_class_each(model.detect(image)) for image in unseen]
-        threshold = threshold_by_count(sample, pool.box_rates().sum())
-        held_out = pool.held_out[-2 * JUDGED_IMAGES :]
-        found = [one_class_each(model.detect(example.image)) for example in held_out]
-        review = Review.of(found, [example.targets for example in held_out])
-        return replace(model, threshold=threshold_by_review(review, threshold))
+
+def _threshold(
+    model: Model, pool: Pool, held_out: Sequence[Example], detected: Sequence[Boxes]
+) -> float:
+    unseen = sorted(pool.unlabelled, key=lambda image: image.digest)[:SAMPLE_IMAGES]
+    sample = [one_class_each(model.detect(image)) for image in unseen]
+    review = Review.of([one_class_each(boxes) for boxes in detected], [e.targets for e in held_out])
+    return threshold_by_review(review, prior=threshold_by_count(sample, pool.box_rates.sum()))
 
 
 def _is_worse(candidate: Model, served: Model, examples: Sequence[Example]) -> bool:

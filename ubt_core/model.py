@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
@@ -17,20 +17,9 @@ from ubt_core.detectors.registry import detector_named
 from ubt_core.detectors.suppression import detect, one_class_each
 from ubt_core.errors import UserError
 from ubt_core.files import require_replaceable, staged
+from ubt_core.model_card import CARD_FILE, MODEL_FILES, TEACHER_FILE, Card, read_card
 
 MOST_SUGGESTIONS = 300
-CARD_FILE = "model.json"
-TEACHER_FILE = "teacher.safetensors"
-TRAINING_FILE = "training.pt"
-MODEL_FILES = {CARD_FILE, TEACHER_FILE, TRAINING_FILE, "projection.safetensors"}
-
-
-class _Card(BaseModel):
-    format: Literal[1] = 1
-    detector: str
-    settings: dict[str, Any]
-    classes: list[str]
-    threshold: float
 
 
 @dataclass(frozen=True)
@@ -55,7 +44,7 @@ class Model:
         require_replaceable(Path(folder), MODEL_FILES)
         with staged(Path(folder)) as draft:
             draft.mkdir()
-            card = _Card(
+            card = Card(
                 detector=self.detector.name,
                 settings=self.detector.save(draft),
                 classes=self.classes,
@@ -68,16 +57,13 @@ class Model:
     def load(cls, folder: Path | str, cache: Path | None = None) -> Model:
         """Open a saved model. No code in the folder is run."""
         folder = Path(folder)
-        if not (folder / CARD_FILE).is_file():
-            raise UserError(f"{folder} holds no model. Give a folder that `ubt fit --out` wrote.")
+        card = read_card(folder)
         try:
-            card = _Card.model_validate_json((folder / CARD_FILE).read_bytes())
             detector = detector_named(card.detector).load(folder, card.settings, cache)
             network = detector.network(len(card.classes))
             network.load_state_dict(load_file(folder / TEACHER_FILE))
         except (ValidationError, SafetensorError, OSError, RuntimeError) as error:
             raise UserError(
-                f"The model in {folder} is damaged, or comes from a newer ubt: "
-                f"{str(error).splitlines()[0]}. Copy it again, or upgrade ubt."
+                f"The model in {folder} is damaged: {str(error).splitlines()[0]}. Copy it again."
             ) from error
         return cls(detector, network.requires_grad_(False).eval(), card.classes, card.threshold)

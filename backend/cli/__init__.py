@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from backend.cli import console, offline, project, serving
+from backend.cli import console, exporting, offline, project, serving
 from ubt_core.errors import UserError, describe
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (serving, project, offline):
+for module in (serving, project, exporting, offline):
     app.add_typer(module.commands)
 
 

@@ -3,10 +3,12 @@
 import logging
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ubt_core.progress import Progress
+
+MOST_LISTED = 10
 
 
 class _Warnings(logging.Handler):
@@ -52,9 +54,8 @@ def _line_printer() -> Progress:
     return report
 
 
-def ago(moment: float) -> str:
-    seconds = max(time.time() - moment, 0)
-    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.0f} {unit} ago"
-    return f"{seconds:.0f} s ago"
+def print_left_out(faults: Sequence[tuple[str, str]], full_list: str) -> None:
+    for name, reason in faults[:MOST_LISTED]:
+        print(f"Left out {name}: {reason}.")
+    if len(faults) > MOST_LISTED:
+        print(f"…and {len(faults) - MOST_LISTED} more, listed in {full_list}.")

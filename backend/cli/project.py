@@ -1,21 +1,19 @@
-"""Commands on a workspace, whether or not its service is running."""
+"""Commands that look at a workspace, or steer its assistant."""
 
 import json
-import logging
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
-from backend.cli.console import ago, progress_bars
+from backend.cli.console import print_left_out
 from backend.cli.options import DEFAULT_WORKSPACE, WorkspaceFolder
+from backend.wording import ago, duration, percent
 from ubt_core.errors import UserError
 
-MOST_LISTED = 10
+if TYPE_CHECKING:
+    from backend.status import Status
 
 commands = Typer()
-log = logging.getLogger(__name__)
 
 
 @commands.command()
@@ -23,15 +21,22 @@ def status(
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
     as_json: Annotated[bool, Option("--json", help="Print JSON, for programs.")] = False,
 ) -> None:
-    """Show what the assistant is doing, and how far the job is."""
+    """Show what the assistant is doing, what it saves, and whether to go on."""
     from backend.status import read_status
     from backend.workspace import Workspace
 
-    if as_json:
-        print(json.dumps(read_status(Workspace(workspace)), indent=2))
+    if as_json and not Workspace(workspace).exists:  # a program may ask while `up` is starting
+        print(json.dumps({"running": False, "studio": None, "model": None}, indent=2))
         return
-    state = read_status(Workspace.open(workspace))
-    print(state["activity"]["stage"])
+    opened = Workspace.open(workspace)
+    with opened.store() as store:
+        state = read_status(opened, store)
+    if as_json:
+        print(json.dumps(state.as_json(), indent=2))
+        return
+    for heading, text in _story(state):
+        print(f"{heading:<14}{text}")
+    print_left_out(list(state.unreadable.items()), "`ubt status --json`")
 
 
 @commands.command()
@@ -55,34 +60,83 @@ def train(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
 
 
 @commands.command()
-def export(
-    out: Annotated[Path, Argument(metavar="OUT", help="The folder to write.")],
+def rollback(
+    version: Annotated[int | None, Argument(min=1, help="By default, the one before.")] = None,
+    release: Annotated[bool, Option("--release", help="Serve the newest model again.")] = False,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
 ) -> None:
-    """Write every reviewed image and its boxes as a COCO dataset."""
-    from backend.export.dataset import export_dataset
-    from backend.store.facts import SyncMark
+    """Serve an earlier model, until it is released."""
+    from backend.versions import Versions
     from backend.workspace import Workspace
 
     opened = Workspace.open(workspace)
-    if opened.is_running:
-        from backend.studio.client import Studio
-        from backend.studio.sync import sync
-
-        try:
-            sync(opened, Studio.of(opened), full=True)
-        except UserError as error:
-            log.warning("Using the labels as last synced. %s", error)
-    with progress_bars() as progress:
-        summary = export_dataset(opened, out, progress)
     with opened.store() as store:
-        synced_at = store.get(SyncMark).synced_at or 0
-    print(f"Wrote {summary.images} images and {summary.boxes} boxes to {out}.")
-    print(f"The labels were synced with Label Studio {ago(synced_at)}.")
+        versions = Versions(opened, store)
+        if release:
+            versions.release()
+            print("Annotators get the newest model again.")
+        else:
+            print(f"Annotators get model {versions.hold(version)} until `ubt rollback --release`.")
 
 
-def print_unreadable(problems: Mapping[str, str]) -> None:
-    for name, reason in list(problems.items())[:MOST_LISTED]:
-        print(f"Left out {name}: {reason}.")
-    if len(problems) > MOST_LISTED:
-        print(f"…and {len(problems) - MOST_LISTED} more, listed by `ubt status --json`.")
+@commands.command()
+def rename(
+    old: Annotated[str, Argument(metavar="OLD")],
+    new: Annotated[str, Argument(metavar="NEW")],
+    workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
+) -> None:
+    """Give a class a new name. Its id, its boxes and what was learned of it stay."""
+    from backend.store.facts import Schema
+    from backend.studio.interface import renamed
+    from backend.studio.sync import note_change
+    from backend.workspace import Workspace
+
+    with Workspace.open(workspace).store() as store, store.transaction():
+        store.put(renamed(store.get(Schema), old, new))
+        note_change(store)
+    print(f"Boxes labelled {old} or {new} are now one class, exported as {new}.")
+
+
+@commands.command()
+def doctor(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
+    """Test each link between the parts, and name the broken one."""
+    from backend.doctor import Doctor
+    from backend.workspace import Workspace
+
+    for link, check in Doctor(Workspace.open(workspace)).checks():
+        try:
+            check()
+        except UserError as error:
+            print(f"BROKEN  {link}: {error}")
+            raise Exit(1) from None
+        print(f"ok      {link}", flush=True)
+
+
+def _story(state: "Status") -> list[tuple[str, str]]:
+    activity, link, served = state.activity, state.link, state.served_round
+    left = f", about {duration(activity.seconds_left)} left" if activity.seconds_left else ""
+    lines = [("Now", state.doing + left), *(("Problem", problem) for problem in state.problems)]
+    if state.running and link.studio_url:
+        lines += [("Label Studio", f"{link.public_url}/projects/{link.project}/data")]
+        lines += [("Status page", str(link.page_url))]
+    counts = ", ".join(f"{count:,} {name}" for name, count in state.tasks.items() if count)
+    lines += [("Images", f"{counts or 'none'}; synced {ago(state.synced_at)}")]
+    if served:
+        held = "; held by a rollback" if state.controls.held_version else ""
+        made = f"from {served.labels_seen:,} images, {ago(served.finished_at)}"
+        lines += [("Model", f"{served.number}, {made}{held}")]
+    if state.efforts:
+        lately, whole, control = state.lately, state.whole_job, state.control
+        saved = f"{percent(lately.edits_saved)} lately, {percent(whole.edits_saved)} over the job"
+        lines += [("Edits saved", f"{saved} ({percent(whole.strict_edits_saved)} strict)")]
+        unaided = f", {duration(control.seconds_per_image)} without boxes" if control.images else ""
+        lines += [("An image", f"{duration(lately.seconds_per_image)} lately{unaided}")]
+    if served and served.outlook:
+        lines += [("Held out", f"AP50 {served.outlook.ap50:.0f}, AP {served.outlook.ap:.0f}")]
+    if (trial := state.comparison).labels_seen:
+        gain = trial.mutual_ap - trial.supervised_ap
+        lines += [("Unlabelled", f"{gain:+.1f} AP in one trial, at {trial.labels_seen} labels")]
+    if state.in_review:
+        lines += [("Review", f"{state.in_review} suspect labels, in Label Studio's Review tab")]
+    headline, *details = state.advice.sentences
+    return [*lines, ("Advice", headline), *(("", sentence) for sentence in details)]

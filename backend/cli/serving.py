@@ -1,17 +1,17 @@
 """Commands that run the service until they are stopped."""
 
-from __future__ import annotations
-
+import os
 import signal
 import sys
 import webbrowser
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
-from backend.cli.console import progress_bars
+from backend.cli.console import print_left_out, progress_bars
 from backend.cli.options import (
     DEFAULT_WORKSPACE,
     Images,
@@ -20,15 +20,17 @@ from backend.cli.options import (
     StudioPort,
     WorkspaceFolder,
 )
+from ubt_core.errors import UserError
+from ubt_core.progress import Progress
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from backend.service import Service
-    from ubt_core.progress import Progress
 
 DEMO_IMAGES = 120
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+Host = Annotated[
+    str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 opens it to your network.")
+]
 
 commands = Typer()
 
@@ -37,20 +39,24 @@ commands = Typer()
 def up(
     images: Images,
     labels: Annotated[str, Option(metavar="A,B", help="The classes. Later runs only add.")] = "",
+    annotations: Annotated[
+        Path | None, Option(metavar="PATH", help="COCO, YOLO or Pascal VOC labels to bring in.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="An earlier model to start from.")
+    ] = None,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
+    host: Host = "127.0.0.1",
     port: Port = 9090,
     studio_port: StudioPort = 8080,
     no_browser: NoBrowser = False,
 ) -> None:
     """Start Label Studio and the assistant on a folder of images, or resume."""
-    from backend.service import embedded_service
+    from backend import starting
     from backend.studio.interface import parse_label_list
 
-    names = parse_label_list(labels)
-    _serve(
-        lambda progress: embedded_service(workspace, images, names, port, studio_port, progress),
-        browse=not no_browser,
-    )
+    job = starting.Job(images, parse_label_list(labels), annotations, model)
+    _serve(lambda bars: starting.up(workspace, job, host, port, studio_port, bars), not no_browser)
 
 
 @commands.command()
@@ -78,8 +84,52 @@ def demo(
     )
 
 
-def _serve(start: Callable[[Progress], AbstractContextManager[Service]], *, browse: bool) -> None:
-    for number in STOP_SIGNALS:
+@commands.command()
+def connect(
+    url: Annotated[str, Argument(metavar="URL", help="Label Studio's address.")],
+    project: Annotated[int, Option(metavar="ID", help="The number in the project's address.")],
+    backend_url: Annotated[
+        str | None, Option(metavar="URL", help="This backend's address, as Label Studio sees it.")
+    ] = None,
+    workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
+    host: Host = "127.0.0.1",
+    port: Port = 9090,
+) -> None:
+    """Assist a project in your own Label Studio. The token comes from LABEL_STUDIO_API_KEY."""
+    from backend import starting
+    from backend.studio.client import Studio
+
+    if not (token := os.environ.get("LABEL_STUDIO_API_KEY", "").strip()):
+        raise UserError(
+            "Set LABEL_STUDIO_API_KEY to a token from Label Studio's Account & Settings."
+        )
+    studio = Studio(starting.web_address(url, "URL"), token, project)
+    _serve(lambda bars: starting.connect(workspace, studio, token, host, port, backend_url, bars))
+
+
+@commands.command()
+def disconnect(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
+    """Undo `connect`. Annotations stay. Run it while nobody has a task open."""
+    from backend.store.facts import Link
+    from backend.studio.attachment import detach_backend
+    from backend.studio.client import Studio
+    from backend.studio.sync import sync
+    from backend.workspace import Workspace
+
+    opened = Workspace.open(workspace)
+    with opened.store() as store, opened.claimed():
+        if store.get(Link).image_folder:
+            raise UserError("This workspace has its own Label Studio, so there is nothing to undo.")
+        studio = Studio.of(opened)
+        sync(opened, studio)
+        detach_backend(store, studio)
+    print("Removed the model, its webhook, predictions and Review tab, and restored the settings.")
+
+
+def _serve(
+    start: "Callable[[Progress], AbstractContextManager[Service]]", browse: bool = False
+) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # heed nohup
             signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -92,18 +142,20 @@ def _serve(start: Callable[[Progress], AbstractContextManager[Service]], *, brow
     print("Stopped. The same command resumes.", file=sys.stderr)
 
 
-def _announce(service: Service) -> str:
-    from backend.cli.project import print_unreadable
+def _announce(service: "Service") -> str:
+    from backend.store.facts import Link
     from backend.workspace import LOGIN
 
-    with service.workspace.store() as store:
-        print_unreadable(store.images.problems())
-    address = f"{service.studio.url}/projects/{service.studio.project}/data"
-    print(
-        f"\nLabel Studio is ready: {address}\n"
-        f"  Email:    {LOGIN}\n"
-        f"  Password: {service.workspace.secrets().password}\n"
+    link = service.store.get(Link)
+    print_left_out(list(service.store.images.problems().items()), "`ubt status --json`")
+    address = f"{link.public_url}/projects/{link.project}/data"
+    lines = [
+        f"\nLabel Studio is ready: {address}",
+        f"  Status page: {link.page_url}",
+        *([f"  Email:       {LOGIN}"] if link.image_folder else []),
+        f"  Password:    {service.workspace.secrets().password}",
+        *service.notes,
         "Press “Label All Tasks”. Boxes appear after the first few images. Ctrl-C stops.\n",
-        flush=True,
-    )
+    ]
+    print("\n".join(lines), flush=True)
     return address

@@ -1,1 +1,59 @@
-"""What leaves the workspace: the dataset and the model."""
+"""What leaves the workspace. An export appears whole or not at all."""
+
+import json
+import tempfile
+import zipfile
+from pathlib import Path
+
+from backend.export.card import data_card
+from backend.export.dataset import Contents, write_dataset
+from backend.workspace import Workspace
+from ubt_core.data.images import file_digest
+from ubt_core.errors import UserError
+from ubt_core.files import OUTPUT_MARKER, require_replaceable, staged
+from ubt_core.progress import Progress, silent, tracked
+
+
+def export(
+    workspace: Workspace, out: Path, precision: float | None = None, progress: Progress = silent
+) -> tuple[Contents, str | None]:
+    """Write a folder, or an archive if `out` ends in .zip. Only an earlier export is replaced."""
+    if out.suffix.lower() != ".zip":
+        marker = out / OUTPUT_MARKER
+        ours = json.loads(marker.read_text() or "[]") if marker.is_file() else []
+        require_replaceable(out, {OUTPUT_MARKER, *ours})
+        with staged(out) as draft:
+            return _write(workspace, draft, precision, progress)
+    if out.exists():
+        raise UserError(f"{out} exists already. Name a new file.")
+    with staged(out) as draft, tempfile.TemporaryDirectory(dir=draft.parent, prefix=".") as folder:
+        written = _write(workspace, Path(folder), precision, progress)
+        with zipfile.ZipFile(draft, "w") as archive:
+            for name in tracked(_files_in(Path(folder)), "Packing", progress):
+                archive.write(Path(folder, name), name)
+    return written
+
+
+def _write(
+    workspace: Workspace, folder: Path, precision: float | None, progress: Progress
+) -> tuple[Contents, str | None]:
+    with workspace.store() as store:
+        contents, suggested = write_dataset(store, folder, progress), None
+        if precision is not None:
+            from backend.export.suggested import write_suggested  # brings torch
+
+            suggested = write_suggested(workspace, store, contents, folder, precision, progress)
+        (folder / "README.md").write_text(data_card(store, contents, suggested), encoding="utf-8")
+    names = _files_in(folder)
+    sums = [
+        f"{file_digest(folder / name)}  {name}\n" for name in tracked(names, "Checksums", progress)
+    ]
+    (folder / "SHA256SUMS").write_text("".join(sums), encoding="utf-8")
+    (folder / OUTPUT_MARKER).write_text(json.dumps([*names, "SHA256SUMS"]))
+    return contents, suggested
+
+
+def _files_in(folder: Path) -> list[str]:
+    return sorted(
+        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()
+    )

@@ -1,10 +1,12 @@
 """The store's single records. Each is saved under the name of its class."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
-Part = Literal["sync", "images", "learning", "models"]
+from ubt_core.evaluation.estimates import Outlook
+
+Part = Literal["sync", "images", "learning", "publishing", "models"]
 
 
 class Fact(BaseModel):
@@ -15,9 +17,39 @@ class Link(Fact):
     """Where Label Studio, the project, the backend and the image folder are."""
 
     studio_url: str | None = None
+    public_url: str | None = None
+    """Label Studio's address for people."""
     project: int | None = None
+    project_created: str | None = None
+    """Tells a team's project from one with the same number on another server."""
     backend_url: str | None = None
+    """The backend's address for Label Studio; the next two are for this machine and for people."""
+    local_url: str | None = None
+    page_url: str | None = None
     image_folder: str | None = None
+    """None when Label Studio is the team's own."""
+
+
+class Borrowed(Fact):
+    """The project's settings as they were before `ubt connect` changed them."""
+
+    settings: dict[str, Any] | None = None
+
+
+class Controls(Fact):
+    """What people have asked of the worker."""
+
+    paused: bool = False
+    held_version: int | None = None
+    """Served in place of newer models, until it is released."""
+
+
+class Comparison(Fact):
+    """Held-out AP of two new models, trained for the same time on so many labels."""
+
+    labels_seen: int = 0
+    mutual_ap: float = 0
+    supervised_ap: float = 0
 
 
 class Label(BaseModel):
@@ -71,6 +103,7 @@ class SyncMark(Fact):
     noticed_at: float = 0
     """When we first saw that change."""
     synced_at: float | None = None
+    task_count: int = 0
     revision: int = 0
     """Rises whenever labels or classes change."""
 
@@ -81,6 +114,8 @@ class Served(Fact):
     version: int | None = None
     edition: int = 1
     queued: int = 0
+    capped: int = 0
+    """Tasks on which the model found more boxes than a prefill may hold."""
 
 
 class Activity(Fact):
@@ -101,6 +136,10 @@ class Round(BaseModel):
     number: int
     finished_at: float
     labels_seen: int
-    labels_fingerprint: int
-    seconds_on_these_labels: float
-    refusal: str | None
+    labels_fingerprint: int = 0
+    seconds_on_these_labels: float = 0
+    refusal: str | None = None
+    outlook: Outlook | None = None
+    box_counts: list[int] = []
+    box_rates: list[float] = []
+    pseudo_rates: list[float] = []

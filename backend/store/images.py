@@ -1,10 +1,11 @@
 """The `images` table."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ubt_core.data.images import ImageFile
+from ubt_core.data.splits import Side
 
 
 class Images:
@@ -13,35 +14,33 @@ class Images:
         self._workspace = workspace
 
     def put(self, source: str, image: ImageFile, stamp: str | None = None) -> None:
-        self._put(
-            source, image.name, image.path, stamp, image.digest, *image.size, image.portable, None
-        )
+        details = image.digest, *image.size, image.upright, image.sketch, None
+        self._put(source, image.name, image.path, stamp, *details)
 
     def put_problem(
         self, source: str, name: str, path: Path, problem: str, stamp: str | None = None
     ) -> None:
-        self._put(source, name, path, stamp, None, None, None, None, problem)
+        self._put(source, name, path, stamp, *[None] * 5, problem)
 
     def _put(self, source: str, name: str, path: Path, *details: object) -> None:
-        if path.is_relative_to(self._workspace):
-            path = path.relative_to(self._workspace)
+        columns = "name, path, stamp, digest, width, height, upright, sketch, problem"
+        values = "?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10"
         self._db.execute(
-            """INSERT INTO images
-                 (source, name, path, stamp, digest, width, height, portable, problem)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-               ON CONFLICT DO UPDATE SET
-                 (name, path, stamp, digest, width, height, portable, problem) =
-                 (excluded.name, excluded.path, excluded.stamp, excluded.digest, excluded.width,
-                  excluded.height, excluded.portable, excluded.problem)""",
-            [source, _storable(name), _storable(str(path)), *details],
+            f"""INSERT INTO images (source, {columns}) VALUES (?1, {values})
+                ON CONFLICT (source) DO UPDATE SET ({columns}) = ({values})""",
+            [source, _storable(name), self._stored(path), *details],
         )
+
+    def _stored(self, path: Path) -> str:
+        inside = path.is_relative_to(self._workspace)
+        return _storable(str(path.relative_to(self._workspace) if inside else path))
 
     def mark_broken(self, path: Path, problem: str) -> None:
         """Set aside a file that was readable once. The next look at the folder tries it again."""
         self._db.execute(
             """UPDATE images SET problem = ?, stamp = iif(stamp IS NULL, NULL, '')
-               WHERE path = ? OR ? || '/' || path = ?""",
-            [problem, str(path), str(self._workspace), str(path)],
+               WHERE path = ?""",
+            [problem, self._stored(path)],
         )
 
     def retry_downloads(self) -> None:
@@ -70,6 +69,26 @@ class Images:
         query = "UPDATE images SET had_task = 1 WHERE source = ? AND NOT had_task"
         self._db.executemany(query, ([source] for source in sources))
 
+    def awaiting_labels(self) -> set[str]:
+        """The sources of files for which no labels were ever imported."""
+        return {
+            row[0] for row in self._db.execute("SELECT source FROM images WHERE NOT had_labels")
+        }
+
+    def mark_had_labels(self, sources: Iterable[str]) -> None:
+        query = "UPDATE images SET had_labels = 1 WHERE source = ?"
+        self._db.executemany(query, ([source] for source in sources))
+
+    def in_folder(self) -> list[ImageFile]:
+        rows = self._db.execute("SELECT * FROM images WHERE stamp IS NOT NULL ORDER BY name")
+        return list(filter(None, map(self.from_row, rows)))
+
+    def sides(self) -> dict[str, Side]:
+        return dict(self._db.execute("SELECT digest, side FROM sides"))
+
+    def keep_sides(self, sides: Mapping[str, Side]) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO sides VALUES (?, ?)", sides.items())
+
     def problems(self) -> dict[str, str]:
         """The reason why each unusable file is so, by name."""
         return dict(
@@ -83,7 +102,9 @@ class Images:
             return None
         size = row["width"], row["height"]
         path = self._workspace / row["path"]
-        return ImageFile(path, row["name"], row["digest"], size, bool(row["portable"]))
+        return ImageFile(
+            path, row["name"], row["digest"], size, bool(row["upright"]), row["sketch"]
+        )
 
 
 def _storable(name: str) -> str:

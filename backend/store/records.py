@@ -1,6 +1,8 @@
 """What the store's rows mean."""
 
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from ubt_core.boxes import Boxes
@@ -17,13 +19,18 @@ class Task:
     id: int
     source: str
     state: State
-    annotation: dict[str, Any] | None
+    annotation_json: str | None
     disputed: bool
     held_out: bool
     edition: int
     shown: int | None
     image: ImageFile | None
     problem: str | None
+    review: str | None
+
+    @cached_property
+    def annotation(self) -> dict[str, Any] | None:
+        return json.loads(self.annotation_json or "null")
 
 
 @dataclass(frozen=True)

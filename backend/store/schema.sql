@@ -10,7 +10,8 @@ CREATE TABLE IF NOT EXISTS images (
     digest TEXT,
     width INTEGER,
     height INTEGER,
-    portable INTEGER,
+    upright INTEGER,
+    sketch INTEGER,
     problem TEXT,                 -- why it cannot be used
     had_task INTEGER NOT NULL DEFAULT 0,   -- so that a task that people delete stays deleted
     had_labels INTEGER NOT NULL DEFAULT 0  -- and imported labels likewise
@@ -26,11 +27,14 @@ CREATE TABLE IF NOT EXISTS tasks (
     lot INTEGER NOT NULL DEFAULT (random()),
     held_out INTEGER NOT NULL DEFAULT 0,
     edition INTEGER NOT NULL DEFAULT 0,    -- the edition of the queue that last took it in
-    shown INTEGER                 -- the prefill that its annotator saw
+    shown INTEGER,                -- the prefill that its annotator saw
+    review TEXT                   -- the reason for a second look that its data carries
 );
 CREATE INDEX IF NOT EXISTS tasks_by_lot ON tasks (state, lot);
 CREATE INDEX IF NOT EXISTS tasks_by_edition ON tasks (state, edition);
 CREATE INDEX IF NOT EXISTS tasks_held_out ON tasks (state) WHERE held_out;
+CREATE INDEX IF NOT EXISTS tasks_by_source ON tasks (source);
+CREATE INDEX IF NOT EXISTS tasks_in_review ON tasks (id) WHERE review IS NOT NULL;
 CREATE INDEX IF NOT EXISTS images_with_problems ON images (name) WHERE problem IS NOT NULL;
 
 CREATE TABLE IF NOT EXISTS prefills (
@@ -44,4 +48,25 @@ CREATE TABLE IF NOT EXISTS prefills (
 );
 CREATE INDEX IF NOT EXISTS prefills_by_task ON prefills (task);
 
-CREATE TABLE IF NOT EXISTS rounds (number INTEGER PRIMARY KEY, value TEXT NOT NULL);
+-- What each labelled task took, in the order of labelling.
+CREATE TABLE IF NOT EXISTS efforts (
+    number INTEGER PRIMARY KEY,
+    task INTEGER NOT NULL UNIQUE REFERENCES tasks ON DELETE CASCADE,
+    held_out INTEGER NOT NULL,
+    shown INTEGER NOT NULL,       -- boxes pre-filled
+    kept INTEGER NOT NULL,        -- those of them that were right
+    adjusted INTEGER NOT NULL,    -- those of the right ones that were loose, or were moved
+    submitted INTEGER NOT NULL,
+    seconds REAL NOT NULL
+);
+
+-- The side of the exported split that each picture went to.
+CREATE TABLE IF NOT EXISTS sides (digest TEXT PRIMARY KEY, side TEXT NOT NULL);
+
+CREATE TABLE IF NOT EXISTS rounds (
+    number INTEGER PRIMARY KEY,
+    labels_seen INTEGER NOT NULL,
+    promoted INTEGER NOT NULL,
+    value TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS rounds_by_labels ON rounds (promoted, labels_seen);

@@ -31,7 +31,7 @@ class Tasks:
         self._db.execute(
             """INSERT INTO tasks (id, updated_at, disputed, source, state, annotation)
                VALUES (?, ?, ?, ?, ?, ?)
-               ON CONFLICT DO UPDATE SET (updated_at, disputed, source, state, annotation) =
+               ON CONFLICT (id) DO UPDATE SET (updated_at, disputed, source, state, annotation) =
                  (excluded.updated_at, excluded.disputed, excluded.source, excluded.state,
                   excluded.annotation)""",
             [task_id, updated_at, disputed, *values],
@@ -50,6 +50,21 @@ class Tasks:
     def set_shown(self, task_id: int, prefill_id: int | None) -> None:
         self._db.execute("UPDATE tasks SET shown = ? WHERE id = ?", [prefill_id, task_id])
 
+    def set_review(self, task_id: int, reason: str | None) -> None:
+        self._db.execute("UPDATE tasks SET review = ? WHERE id = ?", [reason, task_id])
+
+    def in_review(self) -> list[Task]:
+        return list(self._select("review IS NOT NULL ORDER BY id"))
+
+    def with_source(self, source: str) -> Task | None:
+        return next(self._select("source = ? ORDER BY id", source), None)
+
+    def head(self, edition: int, most: int) -> list[Task]:
+        """The open tasks that come first in this edition of the queue."""
+        first = """id IN (SELECT id FROM tasks WHERE state = 'open' AND edition = ?
+                   ORDER BY (SELECT max(id) FROM prefills WHERE task = tasks.id) LIMIT ?)"""
+        return list(self._select(first, edition, most))
+
     def get(self, task_id: int) -> Task | None:
         return next(self._select("id = ?", task_id), None)
 
@@ -59,6 +74,9 @@ class Tasks:
     def labelled_without_image(self) -> list[Task]:
         """Those whose image nobody has tried to fetch yet."""
         return list(self._select("state = 'labelled' AND name IS NULL"))
+
+    def labelled_but_unusable(self) -> list[Task]:
+        return list(self._select("state = 'labelled' AND (name IS NULL OR problem IS NOT NULL)"))
 
     def sample_open(self, most: int) -> list[Task]:
         """A random sample, which changes only as its tasks get labelled and others move up."""
@@ -92,11 +110,12 @@ class Tasks:
                 id=row["id"],
                 source=row["source"],
                 state=row["state"],
-                annotation=json.loads(row["annotation"] or "null"),
+                annotation_json=row["annotation"],
                 disputed=bool(row["disputed"]),
                 held_out=bool(row["held_out"]),
                 edition=row["edition"],
                 shown=row["shown"],
                 image=self._images.from_row(row),
                 problem=row["problem"],
+                review=row["review"],
             )

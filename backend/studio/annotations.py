@@ -2,14 +2,21 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
+
+from backend.store.efforts import Effort
 from backend.store.facts import Schema
 from backend.store.records import Prefill, State
-from backend.studio.regions import REGION_PREFIX, read_regions
+from backend.studio.regions import IMPORTED_PREFIX, REGION_PREFIX, Reading, read_regions, region_id
+from ubt_core.boxes import Boxes
 from ubt_core.evaluation.edits import match
 
 Annotation = dict[str, Any]
+Origin = Literal["drawn", "corrected", "accepted", "imported"]
+
+EDITOR_ORIGINS: dict[object, Origin] = {"prediction": "accepted", "prediction-changed": "corrected"}
 
 
 def changed_at(annotation: Annotation) -> float:
@@ -54,8 +61,38 @@ def shown_prefill(annotation: Annotation, prefills: Sequence[Prefill]) -> Prefil
     return next((prefill for prefill in reversed(prefills) if prefill.published_at <= began), None)
 
 
+def was_revisited(annotation: Annotation) -> bool:
+    """Whether someone pressed Update on it after it was first submitted."""
+    return changed_at(annotation) - datetime.fromisoformat(annotation["created_at"]).timestamp() > 1
+
+
+def origins(reading: Reading, shown: Prefill | None) -> list[Origin]:
+    """How each box came to be. Our own record of what was shown outranks the editor's word."""
+    index_of = {region_id(shown, i): i for i in range(shown.shown_count)} if shown else {}
+    found: list[Origin] = []
+    for place, region in enumerate(reading.regions):
+        id_ = str(region.get("id"))
+        if shown and (index := index_of.get(id_)) is not None:
+            still = np.allclose(reading.boxes.xyxy[place], shown.boxes.xyxy[index], 0, 1e-4)
+            same = still and reading.boxes.classes[place] == shown.boxes.classes[index]
+            found.append("accepted" if same else "corrected")
+        elif id_.startswith(IMPORTED_PREFIX):
+            found.append("imported")
+        else:
+            found.append(EDITOR_ORIGINS.get(region.get("origin"), "drawn"))
+    return found
+
+
+def effort(annotation: Annotation, shown: Prefill | None, schema: Schema) -> Effort:
+    reading = read_regions(annotation, schema, (1, 1))
+    offered = shown.shown if shown else Boxes.empty()
+    overlaps = match(offered, reading.boxes)
+    kept = int(np.count_nonzero(overlaps))
+    untouched = int(np.count_nonzero(overlaps > 0.999))
+    seconds = annotation["lead_time"]
+    return Effort(len(offered), kept, kept - untouched, len(reading.boxes), seconds)
+
+
 def _disagree(first: Annotation, second: Annotation, schema: Schema) -> bool:
-    ours, theirs = (
-        read_regions(a.get("result") or [], schema, (1, 1)).boxes for a in (first, second)
-    )
+    ours, theirs = (read_regions(each, schema, (1, 1)).boxes for each in (first, second))
     return len(ours) != len(theirs) or not match(ours, theirs).all()

@@ -38,7 +38,9 @@ def explained(url: str) -> Iterator[None]:
         yield
     except httpx.HTTPError as error:
         raise StudioError(
-            f"Cannot reach Label Studio at {url} ({type(error).__name__}). Is it running?"
+            f"Cannot reach Label Studio at {url} ({type(error).__name__}). "
+            "Check that it is running. "
+            "From inside a container, localhost is the container: give the address of the host."
         ) from None
     except ApiError as error:
         body = error.body if isinstance(error.body, dict) else {}
@@ -53,10 +55,14 @@ def explained(url: str) -> Iterator[None]:
 
 
 def open_api(url: str, token: str) -> LabelStudio:
-    loopback = httpx.URL(url).host in ("localhost", "127.0.0.1", "::1")
-    http = httpx.Client(timeout=120, follow_redirects=False, trust_env=not loopback)
     with explained(url):
-        return LabelStudio(base_url=url, api_key=token, httpx_client=http, timeout=120)
+        return LabelStudio(base_url=url, api_key=token, httpx_client=http_client(url), timeout=120)
+
+
+def http_client(url: str) -> httpx.Client:
+    """Follows no redirect, which could carry the token away, and uses no proxy for loopback."""
+    loopback = httpx.URL(url).host in ("localhost", "127.0.0.1", "::1")
+    return httpx.Client(timeout=120, follow_redirects=False, trust_env=not loopback)
 
 
 class Studio:
@@ -103,6 +109,19 @@ class Studio:
         with explained(self.url):
             self.api.projects.import_tasks(self.project, request=tasks)  # type: ignore[arg-type]
 
+    def add_annotation(self, task_id: int, result: Sequence[Json]) -> None:
+        with explained(self.url):
+            self.api.annotations.create(task_id, result=result)
+
+    def set_data(self, key: str, values: Mapping[int, str | None]) -> None:
+        """Set one key in each task's data, or with None remove it. The others stay."""
+        for task in self._by_id(list(values), "id,data"):
+            data = {name: value for name, value in task["data"].items() if name != key}
+            if (value := values[task["id"]]) is not None:
+                data[key] = value
+            with explained(self.url):
+                self.api.tasks.update(str(task["id"]), data=data)
+
     def publish(self, predictions: Mapping[int, Json]) -> None:
         """Give each task its prediction. Ours change in place: a deletion could fail a Submit."""
         new = []
@@ -120,6 +139,17 @@ class Studio:
                     raise StudioError(
                         "Label Studio dropped some boxes, as its labels just changed."
                     )
+
+    def remove_predictions(self) -> None:
+        """Delete ours, and no other model's. The SDK has no call for this."""
+        with explained(self.url):
+            response = http_client(self.url).request(
+                "DELETE",
+                f"{self.url}/api/projects/{self.project}/model-versions/",
+                json={"model_version": MODEL_VERSION},
+                headers=self.api.get_auth_headers(),
+            )
+            response.raise_for_status()
 
     def _by_id(self, task_ids: Sequence[int], fields: str) -> Iterator[Json]:
         for start in range(0, len(task_ids), IDS_PER_REQUEST):

@@ -1,10 +1,12 @@
-"""The real Label Studio, installed in its own environment and run on loopback."""
+"""The real Label Studio, installed in its own environment."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 
 import httpx
@@ -16,38 +18,47 @@ from backend.processes import Child
 from backend.workspace import LOGIN, Workspace
 from labelstudio_config import FOLDER, LABEL_STUDIO_VERSION
 from ubt_core.errors import UserError
+from ubt_core.files import staged
 
+DATABASE = "label_studio.sqlite3"
 START_SECONDS = 600
 PASSED_VARIABLES = ("PATH", "HOME", "LANG", "LC_", "TMPDIR", "SSL_", "REQUESTS_CA", "AWS_CA")
 """Label Studio reads settings such as HOST and DEBUG without a prefix, so few get through."""
 
 
 def install(version: str = LABEL_STUDIO_VERSION) -> Path:
-    """Label Studio's Python, installed at first use and shared by all workspaces."""
+    """Label Studio's environment, made at first use and shared by all workspaces.
+
+    It holds an empty database too, as making one takes half a minute and copying it no time.
+    """
     folder = user_cache_path("ubt", ensure_exists=True) / f"label-studio-{version}"
-    python, done = folder / "bin/python", folder / "installed"
+    python, uv = folder / "bin/python", find_uv_bin()
     with FileLock(f"{folder}.lock"):
-        if not (done.exists() and python.exists()):
-            _uv("venv", "--clear", "--python", os.path.realpath(sys.executable), folder)
-            _uv("pip", "install", "--python", python, f"label-studio=={version}")
-            done.touch()
-    return python
+        if not ((folder / DATABASE).exists() and python.exists()):
+            _run(
+                [uv, "-q", "venv", "--clear", "--python", os.path.realpath(sys.executable), folder]
+            )
+            _run([uv, "-q", "pip", "install", "--python", python, f"label-studio=={version}"])
+            settings = _environment(BASE_DATA_DIR=str(folder / "data"))
+            _run([python, "-m", "label_studio.server", "version"], settings)
+            (folder / "data" / DATABASE).rename(folder / DATABASE)
+    return folder
 
 
-def studio_process(workspace: Workspace, python: Path, port: int) -> Child:
+def studio_process(workspace: Workspace, installed: Path, host: str, port: int) -> Child:
+    if not (workspace.studio_data / DATABASE).exists():
+        with staged(workspace.studio_data / DATABASE) as draft:
+            shutil.copyfile(installed / DATABASE, draft)
     secrets = workspace.secrets()
-    settings = tomllib.loads((FOLDER / "environment.toml").read_text()) | {
-        "BASE_DATA_DIR": str(workspace.studio_data),
-        "LOCAL_FILES_DOCUMENT_ROOT": str(workspace.document_root),
-        "USERNAME": LOGIN,
-        "PASSWORD": secrets.password,
-        "USER_TOKEN": secrets.studio_token,
-    }
-    environment = {k: v for k, v in os.environ.items() if k.startswith(PASSED_VARIABLES)}
-    environment |= {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
-    environment["PYTHONUNBUFFERED"] = "1"
-    command = [str(python), str(FOLDER / "launch.py"), "start", "--no-browser"]
-    command += ["--enable-legacy-api-token", "--internal-host", "127.0.0.1", "--port", str(port)]
+    environment = _environment(
+        BASE_DATA_DIR=str(workspace.studio_data),
+        LOCAL_FILES_DOCUMENT_ROOT=str(workspace.document_root),
+        USERNAME=LOGIN,
+        PASSWORD=secrets.password,
+        USER_TOKEN=secrets.studio_token,
+    )
+    command = [str(installed / "bin/python"), str(FOLDER / "launch.py"), "start", "--no-browser"]
+    command += ["--enable-legacy-api-token", "--internal-host", host, "--port", str(port)]
     return Child("Label Studio", command, environment, workspace.logs / "label-studio.log")
 
 
@@ -64,10 +75,19 @@ def wait_until_healthy(studio: Child, url: str) -> None:
     raise UserError(f"Label Studio did not start. The reason is at the end of {studio.log}.")
 
 
-def _uv(*arguments: str | Path) -> None:
-    result = subprocess.run([find_uv_bin(), "--quiet", *arguments], capture_output=True, text=True)
+def _environment(**settings: str) -> dict[str, str]:
+    settings |= tomllib.loads((FOLDER / "environment.toml").read_text())
+    passed = {
+        name: value for name, value in os.environ.items() if name.startswith(PASSED_VARIABLES)
+    }
+    ours = {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
+    return passed | ours | {"PYTHONUNBUFFERED": "1"}
+
+
+def _run(command: Sequence[str | Path], environment: dict[str, str] | None = None) -> None:
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
     if result.returncode:
         raise UserError(
             "Cannot install Label Studio. Check the network and the disk, and run this again.\n"
-            + result.stderr.strip()
+            + "\n".join(result.stderr.strip().splitlines()[-5:])
         )

@@ -1,21 +1,31 @@
 """Turns the user's image folder into tasks. The folder itself is only read."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from backend.store.database import Store
 from backend.store.facts import Link, Schema
-from backend.studio.client import Studio
+from backend.studio.client import Json, Studio
+from backend.studio.regions import imported_regions
 from backend.studio.sync import note_change, sync
 from backend.workspace import Workspace
-from ubt_core.data.images import ImageFile, find_images, inspect_image, inspect_images, read_image
+from ubt_core.data.images import (
+    ImageFile,
+    browsers_show,
+    find_images,
+    inspect_image,
+    inspect_images,
+    read_image,
+)
+from ubt_core.data.pool import Targets
 from ubt_core.errors import ImageError, UserError
 from ubt_core.files import staged
 
 LOCAL_FILES = "/data/local-files/?d=images/"
 BATCH = 200
+TASKS_A_REQUEST = 1000
 
 
 def source_of(name: str) -> str:
@@ -64,16 +74,23 @@ def check_folder(workspace: Workspace, store: Store, folder: Path) -> Iterator[f
         yield min((start + BATCH) / len(changed), 1.0)
 
 
-def add_tasks(workspace: Workspace, store: Store, studio: Studio) -> Iterator[float]:
-    """Make a task of each checked file that never had one. Yields the share done."""
+def add_tasks(
+    workspace: Workspace, store: Store, studio: Studio, labels: Mapping[str, Targets] = {}
+) -> Iterator[float]:
+    """Make a task of each checked file that never had one, with any `labels` for its source."""
     if not store.images.without_task():
         return
     sync(workspace, studio)  # a crash may have left tasks that we have not heard of
-    sources, key = store.images.without_task(), store.get(Schema).data_key
-    for start in range(0, len(sources), 5 * BATCH):
-        studio.add_tasks([{"data": {key: source}} for source in sources[start : start + 5 * BATCH]])
+    sources, schema = store.images.without_task(), store.get(Schema)
+    for start in range(0, len(sources), TASKS_A_REQUEST):
+        tasks: list[Json] = []
+        for source in sources[start : start + TASKS_A_REQUEST]:
+            tasks.append({"data": {schema.data_key: source}})
+            if source in labels:
+                tasks[-1]["annotations"] = [{"result": imported_regions(labels[source], schema)}]
+        studio.add_tasks(tasks)
         sync(workspace, studio)
-        yield min((start + 5 * BATCH) / len(sources), 1.0)
+        yield min((start + TASKS_A_REQUEST) / len(sources), 1.0)
 
 
 def _is_in(folder: Path, image: ImageFile) -> bool:
@@ -112,7 +129,7 @@ def _serve(image: ImageFile, target: Path) -> None:
     """Link the file, or copy it as a browser can show it. Browsers go by content, not by name."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
-    if image.portable or image.is_jpeg:
+    if browsers_show(image):
         target.symlink_to(image.path)
     else:
         with staged(target) as draft:

@@ -89,6 +89,24 @@ def updated_schema(schema: Schema, controls: Mapping[str, Any], now: float) -> S
     )
 
 
+def renamed(schema: Schema, old: str, new: str) -> Schema:
+    """The class `old` is called `new`. A class that has that name already is merged into it."""
+    schema = schema.model_copy(deep=True)
+    if old not in schema.class_names or old == new:
+        raise UserError(
+            f"Name one of the classes, and a new name: {', '.join(schema.class_names)}."
+        )
+    kept = schema.classes[schema.class_names.index(old)]
+    for other in schema.classes:
+        if new in other.former_names:
+            other.former_names.remove(new)
+        if other.name == new:
+            kept.former_names += other.former_names
+            other.name, other.former_names = f"{new} (merged)", []
+    kept.name, kept.former_names = new, [*kept.former_names, old]
+    return schema
+
+
 def _the_image(box_controls: Mapping[str, Any]) -> tuple[str, str]:
     """The name and data key of the one image that boxes are drawn on."""
     if not box_controls:

@@ -1,18 +1,14 @@
-"""Sets a project up to work with the backend. Doing so again changes nothing."""
+"""Sets up the embedded Label Studio's project. Doing so again changes nothing."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 
 from backend.store.facts import Link, Schema
 from backend.studio.client import Studio, explained, open_api
 from backend.studio.interface import new_config, with_labels
-from backend.studio.regions import MODEL_VERSION
 from backend.studio.sync import sync_schema
 from backend.workspace import Workspace
 from labelstudio_config import FOLDER
-
-BACKEND_USER = "label-studio"
 
 
 def open_embedded_project(workspace: Workspace, url: str, labels: Sequence[str]) -> Studio:
@@ -40,37 +36,10 @@ def open_embedded_project(workspace: Workspace, url: str, labels: Sequence[str])
     return studio
 
 
-def attach_backend(studio: Studio, backend_url: str, secret: str) -> None:
-    """Connect the backend and its webhook, and have the queue follow our scores."""
-    api, project = studio.api, studio.project
-    connection = {"url": backend_url, "project": project, "title": MODEL_VERSION}
-    connection |= {"auth_method": "BASIC_AUTH", "basic_auth_user": BACKEND_USER}
+def invitation(studio: Studio) -> str:
+    """The path at which a new member can sign up."""
     with explained(studio.url):
-        ours = [ml for ml in api.ml.list(project=project) if ml.title == MODEL_VERSION]
-        if ours:
-            api.ml.update(ours[0].id, **connection, basic_auth_pass=secret)
-        else:
-            api.ml.create(**connection, basic_auth_pass=secret)
-
-        # A webhook does not follow its backend to a new address, nor get its password.
-        credentials = base64.b64encode(f"{BACKEND_USER}:{secret}".encode()).decode()
-        addresses = {f"{url}/webhook" for url in (backend_url, *(ml.url for ml in ours))}
-        for webhook in api.webhooks.list(project=str(project)):
-            if webhook.url in addresses:
-                api.webhooks.update(
-                    webhook.id,
-                    url=f"{backend_url}/webhook",
-                    headers={"Authorization": f"Basic {credentials}"},
-                    is_active=True,
-                    send_payload=False,
-                    send_for_all_actions=True,
-                )
-        api.projects.update(
-            project,
-            sampling="Uncertainty sampling",
-            model_version=MODEL_VERSION,
-            show_collab_predictions=True,
-        )
+        return studio.api.organizations.get_invite().invite_url or ""
 
 
 def _add_labels(studio: Studio, schema: Schema, labels: Sequence[str]) -> None:

@@ -1,20 +1,22 @@
 """Between our boxes and Label Studio's regions, which are in percent and may be turned."""
 
+import cmath
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from backend.store.facts import Schema
 from backend.store.records import Prefill
 from ubt_core.boxes import Boxes
+from ubt_core.data.pool import Targets
 
 MODEL_VERSION = "ubt"
 """Our title, `/setup` version and every prediction's: the queue's order needs them all equal."""
 REGION_PREFIX = "ubt-"
+IMPORTED_PREFIX = "imported-"
+CROWD_PREFIX = "imported-crowd-"
 
 Region = dict[str, Any]
 
@@ -51,47 +53,62 @@ def to_regions(boxes: Boxes, ids: Sequence[str], schema: Schema, *, scores: bool
     return regions
 
 
+def imported_regions(targets: Targets, schema: Schema) -> list[Region]:
+    """Label Studio has no crowd boxes, so their ids mark them, and a note tells people."""
+    boxes, crowds = (
+        to_regions(part, [f"{prefix}{index}" for index in range(len(part))], schema, scores=False)
+        for part, prefix in ((targets.boxes, IMPORTED_PREFIX), (targets.ignored, CROWD_PREFIX))
+    )
+    return boxes + [region | {"meta": {"text": ["crowd or difficult"]}} for region in crowds]
+
+
 @dataclass(frozen=True)
 class Reading:
-    """An annotation's usable boxes with their region ids, and what could not be used."""
+    """An annotation's boxes, each with its region, then the rest: `faults` says what was wrong."""
 
     boxes: Boxes
-    ids: list[str]
+    regions: list[Region]
+    crowds: Boxes
     classless: Boxes
     faults: list[str]
 
 
-def read_regions(result: Sequence[Region], schema: Schema, size: tuple[int, int]) -> Reading:
+def read_regions(annotation: Mapping[str, Any], schema: Schema, size: tuple[int, int]) -> Reading:
     """Read boxes on an image of `size`. A turned box becomes the upright one that encloses it."""
     numbers = schema.class_numbers()
-    boxes, ids, classless, faults = [], [], [], []
-    for id_, value in _boxes_in(result, schema):
-        names = value.get("rectanglelabels") or value.get("labels") or []
+    boxes, crowds, classless, regions, faults = [], [], [], [], []
+    for region, names in _boxes_in(annotation.get("result") or [], schema):
+        xyxy = [min(max(edge, 0.0), 1.0) for edge in _enclosing(region["value"], size)]
         number = next((numbers[name] for name in names if name in numbers), None)
-        box = Boxes.of(_enclosing(value, size), [number or 0]).clipped()
-        if not len(box):
+        if not (xyxy[0] < xyxy[2] and xyxy[1] < xyxy[3]):
             faults.append("a box is empty or off the image")
         elif number is None:
-            classless.append(box)
+            classless.append([*xyxy, 0])
             faults.append(
-                f"a box has the unknown class {names[0]!r}" if names else "a box has no class"
+                f"a box has the unknown class {names[0]}" if names else "a box has no class"
             )
+        elif str(region.get("id")).startswith(CROWD_PREFIX):
+            crowds.append([*xyxy, number])
         else:
-            boxes.append(box)
-            ids.append(id_)
-    return Reading(Boxes.join(boxes), ids, Boxes.join(classless), faults)
+            boxes.append([*xyxy, number])
+            regions.append(region)
+    return Reading(_from_rows(boxes), regions, _from_rows(crowds), _from_rows(classless), faults)
 
 
-def _boxes_in(result: Sequence[Region], schema: Schema) -> list[tuple[str, dict[str, Any]]]:
-    """Each box's id and value. A `Rectangle` and its `Labels` are two items with one id."""
-    values = [(r, r["value"]) for r in result if isinstance(r.get("value"), dict)]
+def _from_rows(rows: Sequence[Sequence[float]]) -> Boxes:
+    return Boxes.of([row[:4] for row in rows], [row[4] for row in rows])
+
+
+def _boxes_in(result: Sequence[Region], schema: Schema) -> list[tuple[Region, list[str]]]:
+    """Each box with its class names. A `Rectangle` and its `Labels` are two items with one id."""
+    regions = [region for region in result if isinstance(region.get("value"), dict)]
     names: dict[object, list[str]] = defaultdict(list)
-    for region, value in values:
+    for region in regions:
         if region.get("type") == "labels" and region.get("id"):
-            names[region["id"]] += value.get("labels") or []
+            names[region["id"]] += region["value"].get("labels") or []
     return [
-        (str(region.get("id", "")), {"labels": names[region.get("id")]} | value)
-        for region, value in values
+        (region, region["value"].get("rectanglelabels") or names[region.get("id")])
+        for region in regions
         if region.get("type") in ("rectangle", "rectanglelabels")
         and region.get("to_name", schema.image_tag) == schema.image_tag
     ]
@@ -101,10 +118,9 @@ def _enclosing(value: Mapping[str, Any], size: tuple[int, int]) -> list[float]:
     """Label Studio turns a box clockwise about its first corner, in pixels."""
     try:
         x, y, width, height = (float(value[key]) / 100 for key in ("x", "y", "width", "height"))
-        angle = math.radians(float(value.get("rotation") or 0))
+        turn = cmath.rect(1, math.radians(float(value.get("rotation") or 0)))
     except (KeyError, TypeError, ValueError):
         return [0, 0, 0, 0]
-    cos, sin = math.cos(angle), math.sin(angle)
-    sides = np.array([[0, 0], [width, 0], [0, height], [width, height]]) * size
-    corners = sides @ [[cos, sin], [-sin, cos]] / size + (x, y)
-    return [*corners.min(0), *corners.max(0)]
+    corners = [complex(a * size[0], b * size[1]) * turn for a in (0, width) for b in (0, height)]
+    xs, ys = [x + c.real / size[0] for c in corners], [y + c.imag / size[1] for c in corners]
+    return [min(xs), min(ys), max(xs), max(ys)]

@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from backend.store.database import Store
 from backend.store.facts import Schema, SyncMark
-from backend.studio.annotations import settle, shown_prefill
+from backend.studio.annotations import effort, settle, shown_prefill
 from backend.studio.client import Json, Studio
 from backend.studio.interface import updated_schema
 from backend.workspace import Workspace
@@ -36,7 +36,7 @@ def sync(workspace: Workspace, studio: Studio, *, full: bool = False) -> None:
         with store.editing(SyncMark) as mark:
             if newest != mark.newest_change:
                 mark.newest_change, mark.noticed_at = newest, time.time()
-            mark.synced_at = started
+            mark.synced_at, mark.task_count = started, total
 
 
 def sync_schema(store: Store, studio: Studio) -> None:
@@ -86,8 +86,18 @@ def _store_task(store: Store, task: Json, schema: Schema) -> bool:
     state, annotation, disputed = settle(task.get("annotations") or [], schema)
     changed = store.tasks.put(task["id"], source, task["updated_at"], state, annotation, disputed)
     store.images.mark_had_task([source])
-    if changed and annotation and (prefills := store.prefills.of_task(task["id"])):
-        shown = shown_prefill(annotation, prefills)
-        store.tasks.set_shown(task["id"], shown.id if shown else None)
-        store.prefills.keep_only(shown or prefills[-1])
+    if changed and annotation:
+        _record_effort(store, task["id"], annotation, schema)
+    elif changed:
+        store.efforts.delete(task["id"])
     return changed
+
+
+def _record_effort(store: Store, task_id: int, annotation: Json, schema: Schema) -> None:
+    prefills = store.prefills.of_task(task_id)
+    shown = shown_prefill(annotation, prefills)
+    store.tasks.set_shown(task_id, shown.id if shown else None)
+    if prefills:
+        store.prefills.keep_only(shown or prefills[-1])
+    if annotation.get("lead_time"):  # imported labels took nobody's time here
+        store.efforts.put(task_id, effort(annotation, shown, schema))

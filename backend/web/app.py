@@ -1,16 +1,18 @@
 """The Flask application, and the server that runs it."""
 
-import hmac
 import logging
 import socket
 import threading
+import zlib
 from typing import Any
 
-from flask import Flask, request
+from flask import Flask, Response
 from pydantic import ValidationError
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
+from backend.web.access import access
+from backend.web.page import page
 from backend.web.protocol import protocol
 from backend.workspace import Workspace
 
@@ -21,18 +23,21 @@ THREADS = 32
 
 def create_app(workspace: Workspace) -> Flask:
     app = Flask(__name__)
-    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    app.register_blueprint(protocol(workspace))
-    secret = workspace.secrets().backend_secret.encode()
+    keys = workspace.secrets()
+    app.config.update(
+        MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES,
+        SECRET_KEY=keys.session_key,
+        SESSION_COOKIE_NAME=f"ubt-{zlib.crc32(bytes(workspace.root)):x}",  # ports share cookies
+        SESSION_COOKIE_SAMESITE="Lax",
+    )
+    for routes in (access(keys), protocol(workspace), page(workspace)):
+        app.register_blueprint(routes)
 
-    @app.before_request
-    def require_secret() -> tuple[dict[str, Any], int] | None:
-        given = request.authorization.password if request.authorization else None
-        if request.endpoint == "protocol.health" or hmac.compare_digest(
-            (given or "").encode(), secret
-        ):
-            return None
-        return {"error": "This needs the workspace's secret, as the basic-auth password."}, 401
+    @app.after_request
+    def confine(response: Response) -> Response:
+        policy = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+        response.headers["Content-Security-Policy"] = policy
+        return response
 
     @app.errorhandler(ValidationError)
     def malformed(error: ValidationError) -> tuple[dict[str, Any], int]:
@@ -52,7 +57,7 @@ def serve_in_background(workspace: Workspace, listener: socket.socket) -> None:
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = create_server(
         create_app(workspace),
-        sockets=[listener],
+        sockets=[listener.dup()],  # its own, as it serves until the process ends
         threads=THREADS,
         max_request_body_size=MAX_REQUEST_BYTES,
     )

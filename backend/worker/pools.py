@@ -1,6 +1,8 @@
 """The worker's view of the project: its labels, and a bounded sample of the unlabelled tasks."""
 
 import time
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from backend.labels import Labelled, read_labels
 from backend.store.database import Store
@@ -11,60 +13,97 @@ from backend.studio.downloads import with_image
 from backend.workspace import Workspace
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Pool
-from ubt_core.evaluation.held_out import is_reserved
+from ubt_core.detectors.protocol import Detector
 
-WORKING_SET = 2000
-"""Unlabelled images in play at once. Their features take about a third of the cache."""
+WORKING_SET = 1500
+"""The most unlabelled images in play at once, and the most labelled ones. All fit the cache."""
+NEW_LABELS_A_ROUND = 40
+"""Many labels at once, as from an import, are embedded over several rounds."""
+REFRESH_SECONDS = 0.3
 
 
 class Pools:
     def __init__(self, workspace: Workspace, store: Store, studio: Studio) -> None:
         self._workspace, self._store, self._studio = workspace, store, studio
-        self._revision: tuple[int, int] | None = None
+        self._revision: object = None
         self._checked_at = 0.0
+        self._embedded: set[str] = set()
+        self.detector: Detector[Any] | None = None
         self.schema = Schema()
         self.labels: list[Labelled] = []
         self.open: dict[int, Task] = {}
-        self.unfetched_labels: list[Task] = []
         self.submitted_count = 0
         self.fingerprint = 0
 
     def refresh(self, *, at_once: bool = False) -> bool:
         """Read the store again if it changed. Returns whether it did."""
-        if not at_once and time.monotonic() - self._checked_at < 0.3:
+        if not at_once and time.monotonic() - self._checked_at < REFRESH_SECONDS:
             return False
         store = self._store
-        revision = store.get(SyncMark).revision, store.tasks.count("open")
-        if changed := revision != self._revision:
+        mark = store.get(SyncMark)
+        if changed := (revision := (mark.revision, mark.task_count)) != self._revision:
             self._revision = revision
+            known = self.labels if self.schema == store.get(Schema) else []
             self.schema = store.get(Schema)
             self.submitted_count = store.tasks.count("labelled")
-            self.labels = read_labels(store)
-            self.fingerprint = sum(label.example.fingerprint for label in self.labels)
-            self.unfetched_labels = store.tasks.labelled_without_image()
+            self.labels = read_labels(store, known)
+            self.fingerprint = self.submitted_count + sum(
+                x.example.fingerprint for x in self.labels
+            )
             self.open = {task.id: task for task in store.tasks.sample_open(WORKING_SET)}
         self._checked_at = time.monotonic()
         return changed
 
     def invalidate(self) -> None:
-        self._revision = None
+        self._revision, self._checked_at = None, 0.0
 
     def fetched(self, task: Task) -> Task:
         """The task with its image, which may take a download."""
         task = with_image(task, self._workspace, self._store, self._studio)
-        if task.id in self.open:
+        if task.problem:
+            self.open.pop(task.id, None)
+        elif task.id in self.open:
             self.open[task.id] = task
-            if not task.image:
-                del self.open[task.id]
         return task
 
-    def training_pool(self, unlabelled: list[ImageFile]) -> Pool:
-        """No picture is on both sides, under whatever name, and skipped ones are on neither."""
-        held_out = [label.example for label in self.labels if label.task.held_out]
-        kept_back = {task.image.digest for task in self._store.tasks.held_out() if task.image}
-        labelled = [
-            label.example for label in self.labels if label.example.image.digest not in kept_back
-        ]
-        known = {label.example.image.digest for label in self.labels}
-        unlabelled = [i for i in unlabelled if i.digest not in known and not is_reserved(i)]
-        return Pool(self.schema.class_names, labelled, unlabelled, held_out)
+    def fetch_labelled(self) -> Iterator[float]:
+        """Download the images of some labelled tasks that lack theirs. Yields the share done."""
+        lacking = self._store.tasks.labelled_without_image()[:NEW_LABELS_A_ROUND]
+        for done, task in enumerate(lacking, start=1):
+            self.fetched(task)
+            yield done / len(lacking)
+        if lacking:
+            self.invalidate()
+            self.refresh()
+
+    def embed(self, task: Task) -> None:
+        if self.detector and (image := self.fetched(task).image):
+            self.detector.prepare(image, labelled=False)
+
+    def is_embedded(self, image: ImageFile | None) -> bool:
+        if not image or not self.detector:
+            return False
+        if image.digest not in self._embedded and self.detector.is_prepared(image, labelled=False):
+            self._embedded.add(image.digest)
+        return image.digest in self._embedded
+
+    def ready(self) -> list[Task]:
+        return [task for task in self.open.values() if self.is_embedded(task.image)]
+
+    def not_embedded(self) -> list[Task]:
+        return [task for task in self.open.values() if not self.is_embedded(task.image)]
+
+    def waiting_labels(self) -> Sequence[Labelled]:
+        """Those that are not embedded yet, oldest first."""
+        return [x for x in self.labels[-WORKING_SET:] if not self.is_embedded(x.example.image)]
+
+    def training_pool(self) -> Pool:
+        """What a round learns from. Skipped images are no part of it."""
+        later = {label.task.id for label in self.waiting_labels()[:-NEW_LABELS_A_ROUND]}
+        labels = [x for x in self.labels[-WORKING_SET:] if x.task.id not in later]
+        return Pool.apart(
+            self.schema.class_names,
+            labelled=[label.example for label in labels if not label.task.held_out],
+            unlabelled=[task.image for task in self.ready() if task.image],
+            held_out=[label.example for label in self.labels if label.task.held_out],
+        )

@@ -5,6 +5,8 @@ So only its head must be written at once: the rest can follow, or never.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from backend.store.database import Store
 from backend.store.facts import Served
@@ -14,14 +16,14 @@ from backend.studio.regions import prediction
 from backend.worker.pools import Pools
 from backend.workspace import Workspace
 from ubt_core.boxes import Boxes
-from ubt_core.detectors.suppression import one_class_each
-from ubt_core.evaluation.held_out import held_out_wanted, is_reserved
+from ubt_core.data.held_out import held_out_wanted, is_reserved
+from ubt_core.data.images import ImageFile
+from ubt_core.data.pool import Pool
+from ubt_core.detectors.protocol import Detector
 from ubt_core.model import MOST_SUGGESTIONS, Model
-from ubt_core.selection import LEAST_SCORE, uncertainty
+from ubt_core.selection import COMPARED, Selector
 
 HEAD = 10
-SHORTLIST = 64
-"""The most images that are scored to fill the head, however large the pool."""
 
 
 def priority(edition: int, place: int) -> float:
@@ -31,22 +33,22 @@ def priority(edition: int, place: int) -> float:
 
 class Queue:
     def __init__(self, workspace: Workspace, store: Store, studio: Studio, pools: Pools) -> None:
-        self._mailbox, self._store, self._studio, self._pools = (
-            workspace.mailbox,
-            store,
-            studio,
-            pools,
-        )
+        self._mailbox = workspace.mailbox
+        self._store, self._studio, self._pools = store, studio, pools
         self.model: Model | None = None
+        self.selector: Selector | None = None
         self._served = store.get(Served)
-        self._detected: dict[str, Boxes] = {}
-        self._usefulness: dict[str, float] = {}
-        self._queued: set[int] = set()
+        self._queued: dict[int, ImageFile] = {}
 
-    def serve(self, model: Model | None, version: int | None) -> None:
-        """Offer this model's boxes from now on."""
+    @property
+    def version(self) -> int | None:
+        return self._served.version
+
+    def serve(self, detector: Detector[Any], model: Model | None, version: int | None) -> None:
+        """Offer this model's boxes from now on. With none, the queue only varies the images."""
         self.model = model
-        self._detected.clear()
+        self.selector = self.selector or Selector(detector)
+        self.selector.use(model)
         self._queued.clear()
         if version != self._served.version:
             self._served = Served(version=version, edition=self._served.edition + 1)
@@ -69,25 +71,33 @@ class Queue:
             return True
         return False
 
-    def top_up(self, ready: Sequence[Task]) -> None:
-        """Fill the head from tasks whose images are embedded."""
+    def top_up(self) -> None:
+        """Fill the head from the tasks whose images are embedded."""
         self._draw_held_out()
-        room = HEAD - self._store.tasks.waiting_in(self._served.edition)
-        if self.model and room > 0:
-            waiting = self._not_queued(ready)
-            waiting.sort(key=lambda task: -self._last_usefulness(task))
-            self._publish(self._ranked(waiting[:SHORTLIST])[:room])
+        room = HEAD + self._annotator_count() - self._store.tasks.waiting_in(self._served.edition)
+        waiting = self._not_queued()
+        if not self.model:  # a first choice for variety needs some images to choose among
+            room = min(room, len(waiting) // 3)
+        if room > 0:
+            self._publish(self._picked(waiting, room))
 
-    def extend_tail(self, ready: Sequence[Task]) -> bool:
-        """A short step toward all of `ready` being queued in order. False if they are."""
-        if not self.model or not (waiting := self._not_queued(ready)):
+    def extend_tail(self, least: int) -> bool:
+        """A short step toward queueing all embedded tasks in order, once `least` have gathered."""
+        if not self.model or not self.selector or not (waiting := self._not_queued()):
             return False
-        unscored = [t for t in waiting if t.image and t.image.digest not in self._detected]
-        if unscored:
-            self._ranked(unscored[:HEAD])
-        else:
-            self._publish(self._ranked(waiting)[:HEAD])
+        unscored = [t.image for t in waiting if t.image and not self.selector.is_scored(t.image)]
+        if len(unscored) == len(waiting) < least:
+            return False
+        for image in unscored[:HEAD]:
+            self.selector.boxes(image)
+        if len(unscored) <= HEAD:
+            self._publish(self._picked(waiting, HEAD))
         return True
+
+    def _annotator_count(self) -> int:
+        """Each holds one task of the head on their screen."""
+        recent = (label.task.annotation or {} for label in self._pools.labels[-50:])
+        return len({str(annotation.get("completed_by")) for annotation in recent})
 
     def _requested(self, task_id: int) -> Task | None:
         task = self._store.tasks.get(task_id)
@@ -96,59 +106,50 @@ class Queue:
         task = self._pools.fetched(task)
         return task if task.image else None
 
-    def _not_queued(self, tasks: Sequence[Task]) -> list[Task]:
+    def _not_queued(self) -> list[Task]:
         edition = self._served.edition
-        return [
-            t for t in tasks if t.edition != edition and t.id not in self._queued and not t.held_out
-        ]
+        tasks = (task for task in self._pools.ready() if not task.held_out)
+        return [task for task in tasks if task.edition != edition and task.id not in self._queued]
 
-    def _last_usefulness(self, task: Task) -> float:
-        """Images never scored come first, and those that may yet be held out last."""
-        assert task.image
-        return -1 if is_reserved(task.image) else self._usefulness.get(task.image.digest, 1)
-
-    def _ranked(self, tasks: Sequence[Task]) -> list[Task]:
-        for task in tasks:
-            self._detect(task)
-        return sorted(tasks, key=lambda task: -self._last_usefulness(task))
-
-    def _detect(self, task: Task) -> Boxes:
-        assert task.image and self.model
-        digest = task.image.digest
-        if digest not in self._detected:
-            boxes = one_class_each(self.model.detect(task.image).above(LEAST_SCORE))
-            self._detected[digest] = boxes
-            self._usefulness[digest] = uncertainty(boxes, self.model.threshold)
-        return self._detected[digest]
+    def _picked(self, tasks: Sequence[Task], count: int) -> list[Task]:
+        if not self.selector or not tasks:
+            return []
+        pools = self._pools
+        recent = Pool(pools.schema.class_names, [x.example for x in pools.labels[-COMPARED:]])
+        taken = [e.image for e in recent.labelled if pools.is_embedded(e.image)]
+        images = [task.image for task in tasks if task.image]
+        picks = self.selector.pick(
+            images, count, [*taken, *self._queued.values()], recent.box_rates
+        )
+        return [tasks[place] for place in picks]
 
     def _draw_held_out(self) -> None:
         """Put the next held-out image at the very front, without boxes, once it is due."""
         drawn = self._store.tasks.held_out()
-        due = len(drawn) < held_out_wanted(self._pools.submitted_count)
-        if not due or any(task.state == "open" for task in drawn):
+        wanted = held_out_wanted(self._pools.submitted_count)
+        if len(drawn) >= wanted or any(task.state == "open" for task in drawn):
             return
         known = {label.example.image.digest for label in self._pools.labels}
         for task in self._pools.open.values():
             if task.image and is_reserved(task.image) and task.image.digest not in known:
-                self._send([self._store.prefills.add(task.id, None, 0.0, Boxes.empty(), 0)])
+                self._publish([replace(task, held_out=True)])
                 self._store.tasks.hold_out(task.id)
                 self._pools.invalidate()
-                self._queued.add(task.id)
                 return
 
     def _publish(self, tasks: Sequence[Task]) -> None:
-        self._send([self._prefill(task) for task in tasks])
+        prefills = [self._prefill(task) for task in tasks]
+        self._studio.publish({p.task: prediction(p, self._pools.schema) for p in prefills})
         self._mark_queued(tasks)
 
-    def _send(self, prefills: Sequence[Prefill]) -> None:
-        self._studio.publish({p.task: prediction(p, self._pools.schema) for p in prefills})
-
     def _prefill(self, task: Task) -> Prefill:
-        assert self.model
+        assert self.selector and task.image
         if task.held_out:
             return self._store.prefills.add(task.id, None, 0.0, Boxes.empty(), 0)
-        boxes, served = self._detect(task), self._served
-        shown_count = len(self.model.suggestions(boxes))
+        boxes, served = self.selector.boxes(task.image), self._served
+        shown_count = len(self.model.suggestions(boxes)) if self.model else 0
+        if self.model and len(boxes.above(self.model.threshold)) > shown_count:
+            served.capped += 1
         served.queued += 1
         place = priority(served.edition, served.queued)
         kept = boxes[: 2 * MOST_SUGGESTIONS]
@@ -158,5 +159,5 @@ class Queue:
         with self._store.transaction():
             for task in tasks:
                 self._store.tasks.set_edition(task.id, self._served.edition)
-                self._queued.add(task.id)
             self._store.put(self._served)
+        self._queued |= {task.id: task.image for task in tasks if task.image}

@@ -23,7 +23,7 @@ class Annotator:
         self.page.goto(f"{self.assistant.url}/projects/{self.assistant.project}/{path}")
 
     def screenshot(self, name):
-        self.page.screenshot(path=SCREENSHOTS / f"{name}.png")
+        self.page.screenshot(path=SCREENSHOTS / f"{name}.png", full_page=True)
 
     def label_all_tasks(self):
         self.visit("data")

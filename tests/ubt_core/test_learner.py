@@ -14,21 +14,10 @@ from ubt_core.model import Model
 from ubt_core.progress import finish
 from ubt_core.training.recipe import Length, Recipe
 
-RECIPE = Recipe(burn_in_steps=100)
-
-
-@pytest.fixture(scope="module")
-def saved(detector, pool, tmp_path_factory):
-    learner = Learner(detector, RECIPE)
-    assert finish(learner.round(pool, Length(steps=130))).refusal is None
-    folder = tmp_path_factory.mktemp("models") / "first"
-    learner.save(folder)
-    return folder
-
 
 @pytest.fixture
 def learner(saved, cache):
-    return Learner.continuing(saved, RECIPE, cache)
+    return Learner.continuing(saved, Recipe(burn_in_steps=100), cache)
 
 
 def edits_saved(model, examples):
@@ -88,5 +77,5 @@ def test_a_model_from_a_newer_release_is_refused(learner, tmp_path):
     learner.model.save(tmp_path)
     card = json.loads((tmp_path / "model.json").read_text())
     (tmp_path / "model.json").write_text(json.dumps(card | {"format": 99}))
-    with pytest.raises(UserError, match="newer ubt"):
+    with pytest.raises(UserError, match="this ubt can open"):
         Model.load(tmp_path)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -33,19 +34,16 @@ class ImageFile:
         name: Its path below the image folder, with forward slashes.
         digest: SHA-256 of the file, which identifies the picture under any name.
         size: Width and height as displayed.
-        portable: Whether every browser and library shows the file's own bytes that way.
+        upright: Whether it is stored as displayed, with no EXIF turn.
+        sketch: 64 bits that differ little between near-duplicates.
     """
 
     path: Path
     name: str
     digest: str
     size: tuple[int, int]
-    portable: bool
-
-    @property
-    def is_jpeg(self) -> bool:
-        with _opened(self.path) as image:
-            return image.format in ("JPEG", "MPO")
+    upright: bool
+    sketch: int
 
 
 def find_images(folder: Path) -> list[str]:
@@ -81,17 +79,15 @@ def inspect_image(folder: Path, name: str) -> ImageFile:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         if orientation in (5, 6, 7, 8) and image.format != "TIFF":  # Pillow turns TIFFs itself
             width, height = height, width
-        portable = (
-            image.format in (*BROWSER_FORMATS, "MPO")
-            and orientation == 1
-            and not _is_deep(image)
-            and image.mode != "CMYK"
-        )
-        image.draft(None, (1, 1))
-        image.load()
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return ImageFile(path, name, digest, (width, height), portable)
+        image.draft(None, (64, 64))
+        grey = _as_displayed(image).convert("L").resize((9, 8), Image.Resampling.BOX)
+        sketch = np.packbits(np.diff(np.asarray(grey, dtype=int)) > 0).view(np.int64).item()
+    return ImageFile(path, name, file_digest(path), (width, height), orientation in (0, 1), sketch)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def inspect_images(
@@ -99,7 +95,7 @@ def inspect_images(
 ) -> tuple[list[ImageFile], dict[str, str]]:
     """The readable images, and for each other name the reason."""
     images, problems = [], {}
-    threads = ThreadPoolExecutor()
+    threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
         jobs = [(name, threads.submit(inspect_image, folder, name)) for name in names]
         for name, job in tracked(jobs, "Checking images", progress):
@@ -120,20 +116,34 @@ def read_image(path: Path, least_side: int | None = None) -> Image.Image:
     with _opened(path) as file:
         if least_side:
             file.draft(None, (least_side, least_side))
-        image = ImageOps.exif_transpose(file)
-        if _is_deep(image):
-            values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
-            values = values - min(values.min(), 0)
-            image = Image.fromarray((values * (255 / (values.max() or 1))).round().astype(np.uint8))
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        return image.convert("RGB")
+        return _as_displayed(file)
 
 
-def write_portable_copy(path: Path, target: Path) -> None:
-    """Save the picture as displayed, in the format that the target's suffix names."""
-    read_image(path).save(target, quality=95)
+def browsers_show(image: ImageFile) -> bool:
+    """Whether every browser shows the file just as `read_image` does."""
+    with _opened(image.path) as file:
+        plain = file.format in BROWSER_FORMATS and image.upright and not _is_deep(file)
+        return plain or file.format in ("JPEG", "MPO")
+
+
+def write_upright_copy(path: Path, target: Path) -> None:
+    """Apply the EXIF turn to the pixels, for libraries that ignore it. The format stays."""
+    with _opened(path) as file:
+        kind, upright = file.format, ImageOps.exif_transpose(file)
+    colours = upright.info.get("icc_profile")
+    options: dict[str, Any] = {} if kind == "TIFF" else {"quality": 95, "icc_profile": colours}
+    upright.save(target, "JPEG" if kind == "MPO" else kind, **options)
+
+
+def _as_displayed(image: Image.Image) -> Image.Image:
+    ImageOps.exif_transpose(image, in_place=True)
+    if _is_deep(image):
+        values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
+        values = values - min(values.min(), 0)
+        image = Image.fromarray((values * (255 / (values.max() or 1))).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
 
 
 def _is_deep(image: Image.Image) -> bool:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from ubt_core.boxes import Boxes, Floats
+from ubt_core.boxes import Boxes, Floats, Integers
+from ubt_core.data.held_out import is_reserved
 from ubt_core.data.images import ImageFile
 
 
@@ -44,7 +46,7 @@ class Example:
     image: ImageFile
     targets: Targets
 
-    @property
+    @cached_property
     def fingerprint(self) -> int:
         """Changes when the picture or its labels do."""
         boxes, unknown = self.targets.boxes, self.targets.unknown_classes
@@ -65,11 +67,29 @@ class Pool:
     held_out: Sequence[Example] = ()
     fresh: Sequence[Example] = ()
 
+    @classmethod
+    def apart(
+        cls,
+        classes: Sequence[str],
+        labelled: Sequence[Example],
+        unlabelled: Sequence[ImageFile],
+        held_out: Sequence[Example],
+    ) -> Pool:
+        """A job's pool, in which no picture that is or may be held out is trained on."""
+        kept_back = {example.image.digest for example in held_out}
+        labelled = [example for example in labelled if example.image.digest not in kept_back]
+        known = {example.image.digest for example in labelled}
+        unlabelled = [i for i in unlabelled if i.digest not in known and not is_reserved(i)]
+        return cls(classes, labelled, unlabelled, held_out)
+
+    @cached_property
+    def box_counts(self) -> Integers:
+        classes = Boxes.join([example.targets.boxes for example in self.labelled]).classes
+        return np.bincount(classes, minlength=len(self.classes))
+
+    @cached_property
     def box_rates(self) -> Floats:
         """Boxes per labelled image for each class, among the images searched for that class."""
-        boxes, images = np.zeros(len(self.classes)), np.zeros(len(self.classes))
-        for example in self.labelled:
-            np.add.at(boxes, example.targets.boxes.classes, 1)
-            images += 1
-            images[list(example.targets.unknown_classes)] -= 1
-        return boxes / images.clip(min=1)
+        unknown = [number for e in self.labelled for number in e.targets.unknown_classes]
+        unsearched = np.bincount(np.array(unknown, dtype=int), minlength=len(self.classes))
+        return self.box_counts / (len(self.labelled) - unsearched).clip(min=1)

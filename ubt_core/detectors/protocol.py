@@ -10,7 +10,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ubt_core.boxes import Boxes
+from ubt_core.boxes import Boxes, Floats
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Example, Targets
 
@@ -81,6 +81,9 @@ class Detector(Protocol[View]):
 
     def blend(self, view: View, other: View) -> View:
         """A view that shows the objects of both."""
+
+    def look(self, image: ImageFile) -> Floats:
+        """A unit vector that is alike for images that look alike."""
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Write the files, and return the settings, from which it can be loaded."""

@@ -9,15 +9,16 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from ubt_core.boxes import Boxes
-from ubt_core.data.coco import coco_document
+from ubt_core.data.formats.coco import coco_document
 from ubt_core.data.pool import Example
 
 
 class AveragePrecision(NamedTuple):
-    """From 0 to 100."""
+    """From 0 to 100. A class with no true box has no score."""
 
     ap: float
     ap50: float
+    ap50_by_class: list[float | None]
 
 
 def average_precision(
@@ -38,7 +39,8 @@ def average_precision(
         evaluation.accumulate()
         evaluation.summarize()
     ap, ap50 = (100 * max(float(value), 0) for value in evaluation.stats[:2])
-    return AveragePrecision(ap, ap50)
+    by_class = evaluation.eval["precision"][0, :, :, 0, -1].mean(axis=0)
+    return AveragePrecision(ap, ap50, [100 * float(v) if v >= 0 else None for v in by_class])
 
 
 def _indexed(document: Any) -> COCO:

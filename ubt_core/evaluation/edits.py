@@ -42,6 +42,15 @@ class Review:
         true_count = sum(len(truth.boxes) for truth in truths)
         return cls(np.concatenate(scores), np.concatenate(overlaps), true_count)
 
+    @property
+    def right_count(self) -> int:
+        return int(np.count_nonzero(self.overlaps))
+
+    @property
+    def edits_avoided(self) -> int:
+        """Boxes that need no drawing, less those that need deleting."""
+        return 2 * self.right_count - len(self.overlaps)
+
     def edits_saved(self, threshold: float = 0.0, *, strict: bool = False) -> float:
         """Drawing by hand scores 0. With `strict`, a loose box costs half an edit."""
         shown = self.overlaps[self.scores > threshold]

@@ -27,6 +27,5 @@ def clearly_worse(new: Sequence[Boxes], old: Sequence[Boxes], examples: Sequence
     return bool(-gains.sum() > max(noise, margin))
 
 
-def _edits_avoided(suggested: Boxes, example: Example) -> float:
-    review = Review.of([suggested], [example.targets])
-    return review.edits_saved() * max(review.true_count, 1)
+def _edits_avoided(suggested: Boxes, example: Example) -> int:
+    return Review.of([suggested], [example.targets]).edits_avoided

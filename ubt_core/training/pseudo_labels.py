@@ -43,6 +43,13 @@ class PseudoLabeller:
                 for share in (recipe.pseudo_rate, recipe.doubt_rate)
             )
 
+    def rates(self) -> list[float]:
+        if not self.recent:
+            return []
+        boxes = Boxes.join(self.recent)
+        taught = boxes.above(self._sure[boxes.classes]).classes
+        return (np.bincount(taught, minlength=len(self._sure)) / len(self.recent)).tolist()
+
     def __call__(self, detected: Boxes) -> Targets:
         self.recent.append(detected)
         sure = detected.scores > self._sure[detected.classes]

@@ -31,7 +31,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     """At 0, the ROI classifier's loss is cross-entropy."""
     threshold: float | None = Field(default=None, ge=0, le=1)
     """The score that a pseudo-label must pass. With None, it follows each class's rate."""
-    pseudo_rate: float = Field(default=0.9, gt=0)
+    pseudo_rate: float = Field(default=0.8, gt=0)
     """Without a fixed threshold: pseudo-boxes per image, as a share of the labelled rate."""
     doubt_rate: float = Field(default=1.5, gt=0)
     """Boxes between the two rates are ignored, instead of taught as background."""

@@ -32,3 +32,11 @@ def threshold_by_review(review: Review, prior: float) -> float:
     best = np.clip(prior, plateau.min(), plateau.max())
     trust = review.true_count / (review.true_count + PRIOR_BOXES)
     return float(prior + trust * (best - prior))
+
+
+def threshold_for_precision(review: Review, precision: float) -> float | None:
+    """The lowest threshold at which that share of the boxes is right, if there is one."""
+    order = np.argsort(-review.scores, kind="stable")
+    right = review.overlaps[order] > 0
+    reached = np.flatnonzero(right & (right.cumsum() >= precision * np.arange(1, len(right) + 1)))
+    return float(np.nextafter(review.scores[order][reached[-1]], 0)) if len(reached) else None

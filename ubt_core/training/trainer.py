@@ -115,7 +115,7 @@ class Trainer:
         if not recent:
             for image in self._draw(pool.unlabelled, CALIBRATION_IMAGES):
                 recent.append(self._teacher_boxes(self.detector.plain_view(image)))
-        self._pseudo_label.calibrate(pool.box_rates())
+        self._pseudo_label.calibrate(pool.box_rates)
 
     def _descend(self, loss: Tensor, rate_share: float) -> None:
         self.optimizer.zero_grad()
@@ -143,6 +143,10 @@ class Trainer:
     def _draw(self, items: Sequence[T], count: int) -> list[T]:
         chosen = self._rng.choice(len(items), min(count, len(items)), replace=False)
         return [items[index] for index in chosen]
+
+    def pseudo_rates(self) -> list[float]:
+        """Pseudo-boxes per image for each class, lately. Empty until mutual learning begins."""
+        return self._pseudo_label.rates()
 
     def state_dict(self) -> dict[str, Any]:
         """All that a later round needs beside the teacher."""

@@ -5,10 +5,10 @@ from functools import cache
 import torch
 from PIL import Image
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import resnet18
-from torchvision.transforms.v2.functional import normalize, pil_to_tensor
+from torchvision.transforms.v2.functional import pil_to_tensor
 
 from ubt_core.detectors.fast.maps import Maps
 from ubt_core.hub import CNN, TRANSFORMER, model_folder
@@ -16,6 +16,7 @@ from ubt_core.hub import CNN, TRANSFORMER, model_folder
 PATCH = 14
 TRANSFORMER_BLOCKS = (3, 6, 9, 12)
 CNN_PIXELS_PER_PATCH = 16  # so that its stride-8 map has two cells a patch
+IMAGENET_STATISTICS = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 class Backbone(nn.Module):
@@ -31,25 +32,30 @@ class Backbone(nn.Module):
         self.stride_4 = nn.Sequential(cnn.conv1, cnn.bn1, cnn.relu, cnn.maxpool, cnn.layer1)
         self.stride_8 = cnn.layer2
 
-    @torch.no_grad()
-    def forward(self, image: Image.Image, grid: tuple[int, int]) -> Maps:
-        """Unprojected features of the image, resized to a grid of patches."""
-        pixels = self._pixels(image, grid, PATCH)
-        states = self.transformer(pixels, output_hidden_states=True).hidden_states
-        tokens = torch.cat(
-            [self.transformer.layernorm(states[block][:, 1:]) for block in TRANSFORMER_BLOCKS], -1
-        )
-        edges = self.stride_4(self._pixels(image, grid, CNN_PIXELS_PER_PATCH))
+    def forward(self, coarse_pixels: Tensor, fine_pixels: Tensor) -> Maps:
+        """Unprojected features, from RGB values of 0 to 255 at each network's own size."""
+        states = self.transformer(
+            _normalised(coarse_pixels), output_hidden_states=True
+        ).hidden_states
+        blocks = [self.transformer.layernorm(states[block][:, 1:]) for block in TRANSFORMER_BLOCKS]
+        rows, columns = (side // PATCH for side in coarse_pixels.shape[2:])
+        edges = self.stride_4(_normalised(fine_pixels))
         return Maps(
-            tokens.unflatten(1, grid).permute(0, 3, 1, 2),
+            torch.cat(blocks, -1).reshape(1, rows, columns, -1).permute(0, 3, 1, 2),
             torch.cat([self.stride_8(edges), functional.pixel_unshuffle(edges, 2)], 1),
         )
 
-    def _pixels(self, image: Image.Image, grid: tuple[int, int], cell: int) -> torch.Tensor:
-        resized = image.resize((grid[1] * cell, grid[0] * cell), Image.Resampling.BICUBIC)
-        pixels = pil_to_tensor(resized)[None].to(self.transformer.device) / 255
-        pixels = normalize(pixels, mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225])
-        return pixels.contiguous(memory_format=torch.channels_last)
+    @torch.no_grad()
+    def embed(self, image: Image.Image, grid: tuple[int, int]) -> Maps:
+        """The features of an image that is resized to a grid of patches."""
+        sizes = ((grid[1] * cell, grid[0] * cell) for cell in (PATCH, CNN_PIXELS_PER_PATCH))
+        pixels = (pil_to_tensor(image.resize(size, Image.Resampling.BICUBIC)) for size in sizes)
+        return self(*(each[None].to(self.transformer.device) for each in pixels))
+
+
+def _normalised(pixels: Tensor) -> Tensor:
+    mean, deviation = torch.tensor(IMAGENET_STATISTICS, device=pixels.device)[:, :, None, None]
+    return ((pixels / 255 - mean) / deviation).contiguous(memory_format=torch.channels_last)
 
 
 @cache

@@ -11,7 +11,9 @@ from numpy.random import Generator
 from pydantic import BaseModel
 from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.nn import functional
 
+from ubt_core.boxes import Floats
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Example, Targets
 from ubt_core.detectors.fast.backbone import load_backbone
@@ -22,8 +24,8 @@ from ubt_core.detectors.fast.network import FastNetwork
 from ubt_core.detectors.fast.projection import Projection
 from ubt_core.device import best_device
 from ubt_core.hub import CNN, TRANSFORMER
+from ubt_core.model_card import PROJECTION_FILE
 
-PROJECTION_FILE = "projection.safetensors"
 PROJECTION_IMAGES = 8
 RESCALE = (0.67, 1.17)
 CHANNEL_DROPOUT = 0.2
@@ -40,7 +42,7 @@ class FastDetector:
 
     def __init__(self, settings: FastSettings, projection: Projection, cache: Path | None) -> None:
         self.settings = settings
-        self._projection = projection
+        self.projection = projection
         self._cache = TensorCache(cache) if cache else None
         self._device = best_device()
 
@@ -61,25 +63,27 @@ class FastDetector:
         return cls(FastSettings(**settings), Projection(load_file(folder / PROJECTION_FILE)), cache)
 
     def save(self, folder: Path) -> dict[str, Any]:
-        save_file(self._projection.tensors, folder / PROJECTION_FILE)
+        save_file(self.projection.tensors, folder / PROJECTION_FILE)
         return self.settings.model_dump()
 
     def network(self, class_count: int) -> FastNetwork:
         return FastNetwork(class_count).to(self._device)
 
     def prepare(self, image: ImageFile, *, labelled: bool) -> None:
-        for framing in self._uncached(image, labelled):
-            self._maps(framing)
+        for framing in self._framings(image, labelled):
+            if not self._is_cached(framing):
+                self._maps(framing)
 
     def is_prepared(self, image: ImageFile, *, labelled: bool) -> bool:
-        return not self._uncached(image, labelled)
+        return all(map(self._is_cached, self._framings(image, labelled)))
 
     def plain_view(self, image: ImageFile) -> Maps:
         return self._maps(Framing(image, 0, self.settings.patches))
 
     def labelled_view(self, example: Example, rng: Generator) -> tuple[Maps, Targets]:
-        number = int(rng.integers(self.settings.labelled_views))
-        framing = Framing(example.image, number, self.settings.patches)
+        plain, *further = self._framings(example.image, labelled=True)
+        ready = [plain, *filter(self._is_cached, further)]
+        framing = ready[rng.integers(len(ready))]
         return _perturbed(self._maps(framing), rng), framing.targets(example.targets)
 
     def weak_and_strong_views(self, image: ImageFile, rng: Generator) -> tuple[Maps, Maps]:
@@ -90,24 +94,30 @@ class FastDetector:
         pairs = zip(view, other.resized(*view.grid), strict=True)
         return Maps(*(torch.lerp(ours, theirs, 0.5) for ours, theirs in pairs))
 
-    def _uncached(self, image: ImageFile, labelled: bool) -> list[Framing]:
+    def look(self, image: ImageFile) -> Floats:
+        mean = self.plain_view(image).coarse.mean((0, 2, 3))
+        return functional.normalize(mean, dim=0).double().cpu().numpy()
+
+    def _framings(self, image: ImageFile, labelled: bool) -> list[Framing]:
         count = self.settings.labelled_views if labelled else 1
-        framings = (Framing(image, number, self.settings.patches) for number in range(count))
-        return [f for f in framings if not self._cache or self._key(f) not in self._cache]
+        return [Framing(image, number, self.settings.patches) for number in range(count)]
+
+    def _is_cached(self, framing: Framing) -> bool:
+        return self._cache is not None and self._key(framing) in self._cache
 
     def _key(self, framing: Framing) -> str:
-        return f"{self._projection.digest} {framing.image.digest} {framing.number} {framing.grid}"
+        return f"{self.projection.digest} {framing.image.digest} {framing.number} {framing.grid}"
 
     def _maps(self, framing: Framing) -> Maps:
         def compute() -> dict[str, Tensor]:
-            return _quantised(self._projection(_embed(framing)))
+            return _quantised(self.projection(_embed(framing)))
 
         stored = self._cache.get(self._key(framing), compute) if self._cache else compute()
         return _restored(stored, self._device)
 
 
 def _embed(framing: Framing) -> Maps:
-    return load_backbone(best_device())(framing.picture(), framing.grid)
+    return load_backbone(best_device()).embed(framing.picture(), framing.grid)
 
 
 def _quantised(maps: Maps) -> dict[str, Tensor]:

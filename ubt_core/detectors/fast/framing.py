@@ -14,6 +14,7 @@ from ubt_core.data.images import ImageFile, read_image
 from ubt_core.data.pool import Targets
 from ubt_core.detectors.fast.backbone import CNN_PIXELS_PER_PATCH
 
+LEAST_ROWS = 4
 LEAST_VISIBLE = 0.6
 """A box of which a crop shows less than this share is ignored."""
 
@@ -38,7 +39,10 @@ class Framing:
     def grid(self) -> tuple[int, int]:
         """Rows and columns of patches, in the image's own proportions."""
         width, height = self.image.size
-        rows = min(max(round(math.sqrt(self.patches * height / width)), 4), self.patches // 4)
+        rows = min(
+            max(round(math.sqrt(self.patches * height / width)), LEAST_ROWS),
+            self.patches // LEAST_ROWS,
+        )
         return rows, round(self.patches / rows)
 
     def picture(self) -> Image.Image:

@@ -21,6 +21,9 @@ class Maps(NamedTuple):
     def grid(self) -> tuple[int, int]:
         return self.coarse.shape[2], self.coarse.shape[3]
 
+    def halved(self) -> Maps:
+        return self.resized(*((side + 1) // 2 for side in self.grid))
+
     def resized(self, rows: int, columns: int) -> Maps:
         return Maps(
             functional.interpolate(self.coarse, (rows, columns), mode="bilinear"),

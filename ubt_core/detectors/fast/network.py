@@ -1,6 +1,7 @@
 """The trained part of the `fast` detector: a neck, the RPN and the ROI head."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch.nn import functional
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.pool import Targets
-from ubt_core.detectors.fast.geometry import iou_and_giou
+from ubt_core.detectors.fast.geometry import iou_and_giou, sizes
 from ubt_core.detectors.fast.maps import COARSE_CHANNELS, FINE_CHANNELS, Maps
 from ubt_core.detectors.fast.muon import Muon
 from ubt_core.detectors.fast.roi import RegionHead, pool_regions, sample_regions
@@ -18,9 +19,12 @@ from ubt_core.detectors.protocol import Comparison, Network
 COARSE_WIDTH = 128
 FINE_WIDTH = 48
 TRAINING_PROPOSALS = 48
-MOST_PROPOSALS = 500
+MOST_PROPOSALS = 400
 LEAST_OBJECTNESS = 0.05
 LEAST_SCORE = 0.05
+LARGE_AREA = 0.02
+"""As a share of the image: about five patches a side."""
+LEAST_LARGE_SHARE = 0.03
 
 
 class Residual(nn.Module):
@@ -58,16 +62,30 @@ class FastNetwork(Network[Maps]):
         self.neck = Neck()
         self.rpn = ProposalHead(FINE_WIDTH)
         self.roi = RegionHead(COARSE_WIDTH, FINE_WIDTH, class_count)
+        self.large_share: Tensor
+        self.register_buffer("large_share", torch.zeros(()))
+
+    def forward(self, view: Maps) -> tuple[Tensor, Tensor, Tensor]:
+        """The candidates' boxes, classes and scores.
+
+        If the job has large objects, the same heads look at the maps at half size too.
+        """
+        found = self._find(view, least_area=0.0)
+        if self.large_share > LEAST_LARGE_SHARE:
+            halved = self._find(view.halved(), least_area=LARGE_AREA)
+            xyxy, classes, scores = map(torch.cat, zip(found, halved, strict=True))
+            return xyxy, classes, scores
+        return found
 
     def compare(self, batch: Sequence[tuple[Maps, Targets]]) -> Comparison:
         rpn_losses, sampled, pooled = [], [], []
-        for view, targets in batch:
+        for view, targets in self._with_halves(batch):
             maps = self.neck(view)
             cells = self.rpn(maps.fine)
             rpn_losses.append(cells.losses(targets))
             proposals, _ = cells.proposals(max(TRAINING_PROPOSALS, 2 * len(targets.boxes)))
             sampled.append(sample_regions(proposals, targets, self.roi.class_count))
-            pooled.append(pool_regions(maps, sampled[-1].xyxy))
+            pooled.append(pool_regions(view, maps, sampled[-1].xyxy))
         rpn_class, rpn_box, positive_cells = torch.stack(rpn_losses).sum(0)
         xyxy, answers, positive, true = map(torch.cat, zip(*sampled, strict=True))
         logits, tightened = self.roi(torch.cat(pooled), xyxy)
@@ -82,13 +100,7 @@ class FastNetwork(Network[Maps]):
         )
 
     def candidates(self, view: Maps) -> Boxes:
-        maps = self.neck(view)
-        proposals, objectness = self.rpn(maps.fine).proposals(MOST_PROPOSALS, LEAST_OBJECTNESS)
-        logits, xyxy = self.roi(pool_regions(maps, proposals), proposals)
-        scores = (objectness[:, None] * logits.softmax(1)[:, 1:]).sqrt()
-        rows, classes = (scores > LEAST_SCORE).nonzero(as_tuple=True)
-        found = (xyxy[rows], classes, scores[rows, classes])
-        return Boxes.of(*(part.detach().cpu().numpy() for part in found)).clipped()
+        return Boxes.of(*(part.detach().cpu().numpy() for part in self(view))).clipped()
 
     def grow(self, class_count: int) -> None:
         self.roi.grow(class_count)
@@ -97,3 +109,24 @@ class FastNetwork(Network[Maps]):
         hidden = [p for p in [*self.neck.parameters(), *self.roi.hidden.parameters()] if p.ndim > 1]
         others = [p for p in self.parameters() if not any(p is matrix for matrix in hidden)]
         return Muon(hidden, others, matrix_rate=0.03, other_rate=0.002)
+
+    def _find(self, view: Maps, least_area: float) -> tuple[Tensor, Tensor, Tensor]:
+        maps = self.neck(view)
+        proposals, objectness = self.rpn(maps.fine).proposals(MOST_PROPOSALS, LEAST_OBJECTNESS)
+        logits, xyxy = self.roi(pool_regions(view, maps, proposals), proposals)
+        scores = (objectness[:, None] * logits.softmax(1)[:, 1:]).sqrt()
+        wanted = (scores > LEAST_SCORE) & (sizes(xyxy).prod(1, keepdim=True) > least_area)
+        rows, classes = wanted.nonzero().unbind(1)
+        return xyxy[rows], classes, scores[wanted]
+
+    def _with_halves(self, batch: Sequence[tuple[Maps, Targets]]) -> Iterator[tuple[Maps, Targets]]:
+        """Each view, and again at half size where it has large objects."""
+        for view, targets in batch:
+            yield view, targets
+            areas = targets.boxes.areas
+            if len(areas):
+                self.large_share += 0.01 * (float((areas > LARGE_AREA).mean()) - self.large_share)
+            if (areas > LARGE_AREA).any():
+                tiny = areas < LARGE_AREA / 4
+                ignored = Boxes.join([targets.ignored, targets.boxes[tiny]])
+                yield view.halved(), replace(targets, boxes=targets.boxes[~tiny], ignored=ignored)

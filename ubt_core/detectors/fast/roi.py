@@ -14,6 +14,9 @@ from ubt_core.detectors.fast.maps import Maps
 COARSE_POINTS = 3
 FINE_POINTS = 6
 FINE_MARGIN = 0.15
+OUTLINE_POINTS = 10
+OUTLINE_SPAN = 1.6
+OUTLINE_GAIN = 10
 WIDTH = 256
 POSITIVE_IOU = 0.5
 JITTERED_TARGETS = 16
@@ -49,23 +52,43 @@ def sample_regions(proposals: Tensor, targets: Targets, class_count: int) -> Reg
     return Regions(xyxy[kept], answers[kept], positive[kept], true[owners])
 
 
-def pool_regions(maps: Maps, xyxy: Tensor) -> Tensor:
-    """One row of features a region, sampled on a small lattice of each map."""
+def pool_regions(view: Maps, maps: Maps, xyxy: Tensor) -> Tensor:
+    """One row a region: the neck's `maps` on small lattices, and its outline in the `view`."""
     coarse = _sample(maps.coarse, xyxy, COARSE_POINTS, 1 - 1 / COARSE_POINTS)
-    return torch.cat([coarse, _sample(maps.fine, xyxy, FINE_POINTS, 1 + FINE_MARGIN)], 1)
+    fine = _sample(maps.fine, xyxy, FINE_POINTS, 1 + FINE_MARGIN)
+    return torch.cat([coarse.flatten(1), fine.flatten(1), _outline(view.coarse, xyxy)], 1)
+
+
+def _outline(features: Tensor, xyxy: Tensor) -> Tensor:
+    """How much the ground in and around a region resembles its centre.
+
+    That traces an object whatever it looks like, so it carries over to objects never labelled.
+    """
+    centre = functional.normalize(_sample(features, xyxy, 2, 0.25).mean(2), dim=1)
+    likeness = torch.einsum("rc,chw->rhw", centre, functional.normalize(features[0], dim=0))
+    lattice = _lattice(xyxy, OUTLINE_POINTS, OUTLINE_SPAN)[:, None]
+    samples = functional.grid_sample(likeness[:, None], lattice, align_corners=False)
+    return OUTLINE_GAIN * (samples.flatten(1) - 0.5)
 
 
 def _sample(features: Tensor, xyxy: Tensor, points: int, span: float) -> Tensor:
-    steps = torch.linspace(-span / 2, span / 2, points, device=xyxy.device)
-    lattice = centres(xyxy)[:, None] + torch.cartesian_prod(steps, steps) * sizes(xyxy)[:, None]
-    samples = functional.grid_sample(features, 2 * lattice[None] - 1, align_corners=False)
-    return samples[0].transpose(0, 1).flatten(1)
+    """(regions, channels, points²)"""
+    lattice = _lattice(xyxy, points, span)[None]
+    return functional.grid_sample(features, lattice, align_corners=False)[0].transpose(0, 1)
+
+
+def _lattice(xyxy: Tensor, points: int, span: float) -> Tensor:
+    """A square of points over `span` times each box, from −1 to 1 as `grid_sample` takes them."""
+    steps = [span * (index / (points - 1) - 0.5) for index in range(points)]
+    offsets = xyxy.new_tensor([(x, y) for x in steps for y in steps])
+    return 2 * (centres(xyxy)[:, None] + offsets * sizes(xyxy)[:, None]) - 1
 
 
 class RegionHead(nn.Module):
     def __init__(self, coarse_channels: int, fine_channels: int, class_count: int) -> None:
         super().__init__()
         inputs = coarse_channels * COARSE_POINTS**2 + fine_channels * FINE_POINTS**2
+        inputs += OUTLINE_POINTS**2
         self.hidden = nn.Sequential(nn.Linear(inputs, WIDTH), nn.LayerNorm(WIDTH), nn.GELU())
         self.classifier = nn.Linear(WIDTH, 1 + class_count)
         self.regressor = nn.Linear(WIDTH, 4)

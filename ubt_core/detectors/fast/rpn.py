@@ -14,6 +14,7 @@ from ubt_core.detectors.fast.geometry import centres, corners, inside_any, iou_a
 
 CELLS_PER_OBJECT = 9
 PROPOSAL_NMS_IOU = 0.7
+SURE_SCORE = 0.8
 
 
 class Cells(NamedTuple):
@@ -26,21 +27,27 @@ class Cells(NamedTuple):
 
     def proposals(self, count: int, least_objectness: float = 0.0) -> tuple[Tensor, Tensor]:
         """The best distinct boxes and their objectness."""
-        objectness, best = self.logits.detach().sigmoid().topk(min(8 * count, len(self.logits)))
+        objectness, xyxy = self.logits.detach().sigmoid(), self.xyxy.detach()
+        best = objectness.argsort(descending=True)[: 8 * count]
+        objectness = objectness[best]
         likely = objectness >= least_objectness
-        objectness, xyxy = objectness[likely], self.xyxy.detach()[best[likely]].clamp(0, 1)
+        objectness, xyxy = objectness[likely], xyxy[best[likely]].clamp(0, 1)
         kept = nms(xyxy, objectness, PROPOSAL_NMS_IOU)[:count]
         return xyxy[kept], objectness[kept]
 
     def losses(self, targets: Targets) -> Tensor:
         """Summed objectness and box losses, and the number of positive cells.
 
-        Objectness learns the IoU of the cell's own box, by quality focal loss.
+        Objectness learns the IoU of the cell's own box, by quality focal loss. An unsure
+        pseudo-label asks for less, or the teacher's scores would inflate with every pass.
         """
         true = corners(targets.boxes, self.xyxy)
         positives, owners = self._assign(true)
         iou, giou = iou_and_giou(self.xyxy[positives], true[owners])
-        quality = torch.zeros_like(self.logits).index_put((positives,), iou.detach())
+        trust = (torch.from_numpy(targets.boxes.scores).to(true) / SURE_SCORE).clamp(max=1) ** 2
+        quality = torch.zeros_like(self.logits).index_put(
+            (positives,), iou.detach() * trust[owners]
+        )
         taught = ~inside_any(self.points, corners(targets.ignored, self.xyxy))
         if targets.unknown_classes:  # an unboxed object may be anywhere else
             taught &= inside_any(self.points, true)
@@ -74,9 +81,10 @@ class ProposalHead(nn.Module):
     def forward(self, fine: Tensor) -> Cells:
         rows, columns = fine.shape[2:]
         output = self.output(fine[0].flatten(1).T)
-        per_side = fine.new_tensor([columns, rows])
         y, x = (torch.arange(count, device=fine.device) + 0.5 for count in (rows, columns))
-        points = torch.cartesian_prod(y, x).flip(1) / per_side
+        points = torch.stack(torch.meshgrid(y, x, indexing="ij")[::-1], 2).flatten(0, 1)
+        per_side = points[-1] + 0.5
+        points = points / per_side
         reach = output[:, 1:].clamp(max=6).exp() / per_side.repeat(2)
         xyxy = torch.cat([points - reach[:, :2], points + reach[:, 2:]], 1)
         return Cells(points, output[:, 0], xyxy, per_side)

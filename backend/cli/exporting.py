@@ -1,0 +1,100 @@
+"""Commands that hand the work over."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from backend.cli.console import print_left_out, progress_bars
+from backend.cli.options import DEFAULT_WORKSPACE, WorkspaceFolder
+from backend.wording import ago
+from ubt_core.errors import UserError
+from ubt_core.progress import Progress, stage, tracked
+
+if TYPE_CHECKING:
+    from backend.workspace import Workspace
+
+commands = Typer()
+log = logging.getLogger(__name__)
+
+
+@commands.command()
+def export(
+    out: Annotated[Path, Argument(metavar="OUT", help="The folder, or .zip file, to write.")],
+    suggested: Annotated[
+        float | None,
+        Option(
+            min=0, max=1, metavar="P", help="Add the model's boxes on the rest, at precision P."
+        ),
+    ] = None,
+    workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
+) -> None:
+    """Write every reviewed image and its boxes, as COCO and YOLO."""
+    from backend.export import export
+    from backend.store.facts import SyncMark
+    from backend.workspace import Workspace
+
+    opened = Workspace.open(workspace)
+    with progress_bars() as progress:
+        try:
+            _catch_up(opened, progress, fetch_open=suggested is not None)
+        except UserError as error:
+            log.warning("Using the labels as last synced. %s", error)
+        contents, extra = export(opened, out, suggested, progress)
+    print_left_out(contents.faults, "the export's README.md")
+    print(f"Wrote {len(contents.labels)} images and {contents.origins.total()} boxes to {out}.")
+    with opened.store() as store:
+        print(f"The labels were synced with Label Studio {ago(store.get(SyncMark).synced_at)}.")
+    if extra:
+        print(extra)
+
+
+@commands.command()
+def export_model(
+    out: Annotated[Path, Argument(metavar="OUT", help="An .onnx file, or else a model folder.")],
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="Instead of the workspace's model.")
+    ] = None,
+    workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
+) -> None:
+    """Write the model as one ONNX file, or as a folder for `predict` and `up --model`."""
+    from backend.versions import Versions
+    from backend.workspace import Workspace
+
+    if not model:
+        opened = Workspace.open(workspace)
+        with opened.store() as store:
+            model = Versions(opened, store).served_path()
+    with progress_bars() as progress, stage("Exporting", progress):
+        from ubt_core import api
+
+        loaded = api.load(model)
+        if out.suffix.lower() == ".onnx":
+            api.export_onnx(loaded, out)
+        else:
+            loaded.save(out)
+    print(f"Wrote {out}.")
+
+
+def _catch_up(workspace: "Workspace", progress: Progress, fetch_open: bool) -> None:
+    """Sync, and fetch the images that are not at hand. A stopped embedded project is in sync."""
+    from backend.store.facts import Link
+
+    with workspace.store() as store:
+        if store.get(Link).image_folder and not workspace.is_running:
+            return
+        with stage("Syncing", progress):
+            from backend.studio.client import Studio
+            from backend.studio.downloads import with_image
+            from backend.studio.sync import sync
+
+            studio = Studio.of(workspace)
+            sync(workspace, studio, full=True)
+        store.images.retry_downloads()
+        tasks = store.tasks.labelled_without_image()
+        tasks += (
+            [task for task in store.tasks.in_state("open") if not task.image] if fetch_open else []
+        )
+        for task in tracked(tasks, "Fetching images", progress) if tasks else ():
+            with_image(task, workspace, store, studio)

@@ -1,0 +1,104 @@
+"""Tests each link between the parts, in order, and names the first broken one."""
+
+import shutil
+from collections.abc import Callable, Iterator
+
+import httpx
+
+from backend.store.facts import Link, Problems, Schema
+from backend.studio.attachment import SETTINGS, our_webhooks
+from backend.studio.client import Studio, explained, http_client
+from backend.studio.downloads import with_image
+from backend.studio.interface import updated_schema
+from backend.studio.regions import MODEL_VERSION
+from backend.workspace import Workspace
+from ubt_core import hub
+from ubt_core.errors import UserError
+
+LEAST_FREE_BYTES = 10**9
+
+
+class Doctor:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._store = workspace.store()
+        self._link = self._store.get(Link)
+        self._restart = f"Start `ubt {'up' if self._link.image_folder else 'connect'}` again."
+
+    def checks(self) -> Iterator[tuple[str, Callable[[], None]]]:
+        """Each link's name, and a test that raises `UserError` with the remedy."""
+        yield "Disk space", self._disk
+        yield "Pretrained weights", self._weights
+        yield "Backend", self._backend
+        yield "Backend → Label Studio", self._project
+        yield "Label Studio → backend", self._connection
+        yield "Webhook", self._webhook
+        yield "Project settings", self._settings
+        yield "Images", self._images
+        yield "Worker", self._worker
+
+    def _disk(self) -> None:
+        if (free := shutil.disk_usage(self._workspace.root).free) < LEAST_FREE_BYTES:
+            raise UserError(
+                f"Only {free // 10**6} MB are free for {self._workspace.root}. Make room."
+            )
+
+    def _weights(self) -> None:
+        for model in (hub.TRANSFORMER, hub.CNN):
+            hub.model_folder(model)
+
+    def _backend(self) -> None:
+        url = self._link.local_url
+        if not self._workspace.is_running or not url:
+            raise UserError(f"It is not running. {self._restart}")
+        try:
+            http_client(url).get(f"{url}/health").raise_for_status()
+        except httpx.HTTPError:
+            raise UserError(f"It does not answer at {url}. {self._restart}") from None
+
+    def _project(self) -> None:
+        updated_schema(Schema(), Studio.of(self._workspace).controls(), now=0)
+
+    def _connection(self) -> None:
+        studio = Studio.of(self._workspace)
+        with explained(studio.url):
+            backends = studio.api.ml.list(project=studio.project)  # makes it call each one
+        ours = next((backend for backend in backends if backend.title == MODEL_VERSION), None)
+        if not ours:
+            raise UserError(f"The project has no model titled {MODEL_VERSION!r}. {self._restart}")
+        if ours.state not in ("CO", "TR", "PR"):
+            raise UserError(
+                f"Label Studio cannot reach {ours.url}. Give --backend-url the address of this "
+                f"machine as Label Studio sees it. {self._restart}"
+            )
+        if ours.id != min(backend.id or 0 for backend in backends):
+            raise UserError(
+                "Label Studio asks only a project's first model for boxes. Remove the other one "
+                "under Settings → Model."
+            )
+
+    def _webhook(self) -> None:
+        studio = Studio.of(self._workspace)
+        if not any(webhook.is_active for webhook in our_webhooks(studio, self._link.backend_url)):
+            raise UserError(f"It is missing or off, so corrections arrive late. {self._restart}")
+
+    def _settings(self) -> None:
+        studio = Studio.of(self._workspace)
+        with explained(studio.url):
+            project = studio.api.projects.get(studio.project)
+        for name, value in SETTINGS.items():
+            if getattr(project, name) != value:
+                raise UserError(f"The project's {name} must be {value!r}. {self._restart}")
+
+    def _images(self) -> None:
+        studio, store = Studio.of(self._workspace), self._store
+        tasks = [
+            with_image(task, self._workspace, store, studio) for task in store.tasks.sample_open(3)
+        ]
+        if not any(task.image for task in tasks):
+            for name, reason in store.images.problems().items():
+                raise UserError(f"{name}: {reason}.")
+
+    def _worker(self) -> None:
+        for problem in self._store.get(Problems).by_part.values():
+            raise UserError(problem)

@@ -1,0 +1,44 @@
+"""Labels made elsewhere become annotations in Label Studio, once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from backend.store.database import Store
+from backend.store.facts import Schema
+from backend.studio.client import Studio
+from backend.studio.folder import source_of
+from backend.studio.regions import imported_regions
+from ubt_core.boxes import Boxes
+from ubt_core.data.pool import Example, Targets
+
+
+def new_labels(
+    store: Store, classes: Sequence[str], examples: Sequence[Example]
+) -> dict[str, Targets]:
+    """By source, in the project's class numbers: the labels that were never imported before."""
+    numbers, awaiting = store.get(Schema).class_numbers(), store.images.awaiting_labels()
+    ours = np.array([numbers[name] for name in classes], dtype=np.int64)
+
+    def renumbered(boxes: Boxes) -> Boxes:
+        return replace(boxes, classes=ours[boxes.classes])
+
+    return {
+        source: Targets(renumbered(example.targets.boxes), renumbered(example.targets.ignored))
+        for example in examples
+        if (source := source_of(example.image.name)) in awaiting
+    }
+
+
+def label_open_tasks(
+    store: Store, studio: Studio, labels: Mapping[str, Targets]
+) -> Iterator[float]:
+    """Annotate the tasks on which nobody has worked. Yields the share done."""
+    schema = store.get(Schema)
+    for done, (source, targets) in enumerate(labels.items(), start=1):
+        task = store.tasks.with_source(source)
+        if task and task.state == "open":
+            studio.add_annotation(task.id, imported_regions(targets, schema))
+        store.images.mark_had_labels([source])
+        yield done / len(labels)

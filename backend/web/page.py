@@ -1,0 +1,150 @@
+"""The status page and its buttons."""
+
+import io
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flask import Blueprint, abort, flash, redirect, render_template, send_file, url_for
+
+from backend.labels import read_task
+from backend.status import Status, read_status
+from backend.store.database import Store
+from backend.store.facts import Controls, Schema
+from backend.store.records import Task
+from backend.studio.interface import colour
+from backend.versions import Versions
+from backend.web.charts import Chart, chart
+from backend.wording import ago, duration, percent
+from backend.workspace import Workspace
+from ubt_core.boxes import Boxes
+from ubt_core.data.images import read_image
+from ubt_core.errors import ImageError, UserError
+
+THUMBNAILS = 8
+THUMBNAIL_SIDE = 400
+CHART_ROUNDS = 40
+
+
+class Thumbnail(NamedTuple):
+    task: Task
+    boxes: Boxes
+
+
+def page(workspace: Workspace) -> Blueprint:
+    routes = Blueprint("page", __name__)
+    for helper in (ago, duration, percent, colour):
+        routes.add_app_template_filter(helper)
+
+    @routes.get("/")
+    def index() -> str:
+        with workspace.store() as store:
+            status = read_status(workspace, store)
+            return render_template(
+                "status.html",
+                status=status,
+                charts=_charts(store, status),
+                queue=_queue(store, status),
+                suspects=_suspects(store),
+            )
+
+    @routes.get("/thumbnails/<int:task_id>")
+    def thumbnail(task_id: int) -> Any:
+        with workspace.store() as store:
+            task = store.tasks.get(task_id)
+        if not task or not task.image:
+            abort(404)
+        try:
+            picture = read_image(task.image.path, THUMBNAIL_SIDE)
+        except ImageError:
+            abort(404)
+        picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        picture.save(jpeg := io.BytesIO(), "JPEG", quality=80)
+        return jpeg.getvalue(), {
+            "Content-Type": "image/jpeg",
+            "Cache-Control": "private, max-age=3600",
+        }
+
+    @routes.post("/train")
+    def train() -> Any:
+        workspace.mailbox.post("train")
+        return _back("Asked for a round.")
+
+    @routes.post("/<any(pause, resume):action>")
+    def pause(action: str) -> Any:
+        with workspace.store() as store, store.editing(Controls) as controls:
+            controls.paused = action == "pause"
+        return _back()
+
+    @routes.post("/rollback")
+    def rollback() -> Any:
+        with workspace.store() as store:
+            Versions(workspace, store).hold(None)
+        return _back()
+
+    @routes.post("/release")
+    def release() -> Any:
+        with workspace.store() as store:
+            Versions(workspace, store).release()
+        return _back()
+
+    @routes.post("/export")
+    def export() -> Any:
+        """In another process, so that this one stays quick."""
+        with tempfile.TemporaryDirectory(".partial", ".", workspace.root) as folder:
+            archive = Path(folder, "dataset.zip")
+            command = [sys.executable, "-P", "-m", "backend.cli", "export", str(archive)]
+            command += ["--workspace", str(workspace.root)]
+            result = subprocess.run(command, capture_output=True, text=True)
+            if result.returncode:
+                return _back(result.stderr.rpartition("Error: ")[2])
+            return send_file(archive, as_attachment=True)  # stays open once the folder is gone
+
+    @routes.errorhandler(UserError)
+    def refused(error: UserError) -> Any:
+        return _back(str(error))
+
+    return routes
+
+
+def _back(message: str | None = None) -> Any:
+    if message:
+        flash(message)
+    return redirect(url_for("page.index"), 303)
+
+
+def _charts(store: Store, status: Status) -> dict[str, Chart | None]:
+    aided = [(end, effort) for end, effort, held_out in status.efforts if not held_out]
+    unaided = [(end, effort) for end, effort, held_out in status.efforts if held_out]
+    rounds = [(r.labels_seen, r.outlook) for r in store.rounds_by_labels(CHART_ROUNDS) if r.outlook]
+    saved = {
+        "Edits saved": [(end, _in_percent(e.edits_saved)) for end, e in aided],
+        "Strict": [(end, _in_percent(e.strict_edits_saved)) for end, e in aided],
+    }
+    seconds = {
+        "Pre-filled": [(end, effort.seconds_per_image) for end, effort in aided],
+        "Held out, without boxes": [(end, effort.seconds_per_image) for end, effort in unaided],
+    }
+    quality = {
+        "AP50": [(labels, outlook.ap50) for labels, outlook in rounds],
+        "AP": [(labels, outlook.ap) for labels, outlook in rounds],
+    }
+    return {"saved": chart(saved), "seconds": chart(seconds), "quality": chart(quality)}
+
+
+def _in_percent(share: float | None) -> float | None:
+    return None if share is None else 100 * share
+
+
+def _queue(store: Store, status: Status) -> list[Thumbnail]:
+    tasks = store.tasks.head(status.served.edition, THUMBNAILS)
+    prefills = [(task, store.prefills.latest(task.id)) for task in tasks if task.image]
+    return [Thumbnail(task, prefill.shown) for task, prefill in prefills if prefill]
+
+
+def _suspects(store: Store) -> list[Thumbnail]:
+    schema = store.get(Schema)
+    labels = (read_task(task, schema) for task in store.tasks.in_review()[:THUMBNAILS])
+    return [Thumbnail(label.task, label.reading.boxes) for label in labels if label]

@@ -1,0 +1,18 @@
+// Fetches the page again and swaps the parts that changed, so that focus and scrolling stay.
+async function refresh() {
+  if (!document.hidden) {
+    const reply = await fetch(location.href).catch(() => null);
+    if (reply?.status === 401) return location.reload();
+    document.getElementById("offline").hidden = Boolean(reply?.ok);
+    if (reply?.ok) {
+      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+      for (const part of page.querySelectorAll("[data-live]")) {
+        const old = document.getElementById(part.id);
+        if (!old.isEqualNode(part)) old.replaceWith(part);
+      }
+    }
+  }
+  setTimeout(refresh, 2000);
+}
+setTimeout(refresh, 2000);
+setTimeout(() => document.querySelector("[role=status]")?.remove(), 10000);

@@ -1,0 +1,20 @@
+"""Figures as people read them."""
+
+import time
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.0%}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def ago(moment: float | None) -> str:
+    return "never" if moment is None else f"{duration(max(time.time() - moment, 0))} ago"

@@ -1,0 +1,73 @@
+"""Chooses the labelled tasks that deserve a second look."""
+
+from backend.labels import Labelled
+from backend.store.database import Store
+from backend.studio.annotations import origins, was_revisited
+from backend.studio.client import Studio
+from backend.studio.review_tab import show_for_review
+from backend.worker.pools import Pools
+from ubt_core.boxes import Boxes
+from ubt_core.evaluation.suspects import strongest_doubt
+from ubt_core.selection import Selector
+
+MOST_LISTED = 50
+LEAST_STRENGTH = 0.5
+CERTAIN = 1.0
+GLANCE_SECONDS = 0.8
+SECONDS_A_BOX = 0.1
+
+Finding = tuple[float, str]
+
+
+class Reviewer:
+    def __init__(self, store: Store, studio: Studio, pools: Pools) -> None:
+        self._store, self._studio, self._pools = store, studio, pools
+        self._doubts: dict[tuple[int, float], Finding | None] = {}
+        self._judged_by: dict[tuple[int, float], int] = {}
+
+    def examine(self, selector: Selector, version: int, most: int) -> bool:
+        """Set some labels against the model, those judged longest ago first. False if all are."""
+        labels = [x for x in self._pools.labels if self._judged_by.get(_key(x)) != version]
+        labels = [label for label in labels if self._pools.is_embedded(label.example.image)]
+        labels.sort(key=lambda label: self._judged_by.get(_key(label), 0))
+        for label in labels[:most]:
+            self._doubts[_key(label)] = self._doubt(label, selector.boxes(label.example.image))
+            self._judged_by[_key(label)] = version
+        if labels and len(labels) <= most:
+            self.publish()
+        return bool(labels)
+
+    def publish(self) -> None:
+        found = [(f, label.task.id) for label in self._pools.labels if (f := self._finding(label))]
+        strongest = sorted(found, key=lambda entry: -entry[0][0])[:MOST_LISTED]
+        show_for_review(self._store, self._studio, {id_: reason for (_, reason), id_ in strongest})
+
+    def _finding(self, label: Labelled) -> Finding | None:
+        if unknown := label.example.targets.unknown_classes:
+            names = ", ".join(self._pools.schema.class_names[number] for number in sorted(unknown))
+            return LEAST_STRENGTH, f"Labelled before {names} existed"
+        if was_revisited(label.task.annotation or {}):
+            return None
+        if label.reading.faults:
+            return CERTAIN, f"Not used: {label.reading.faults[0]}"
+        if label.task.disputed:
+            return CERTAIN, "Two annotations disagree"
+        if _key(label) not in self._doubts and label.task.review:
+            return LEAST_STRENGTH, label.task.review  # found before a restart
+        return self._doubts.get(_key(label))
+
+    def _doubt(self, label: Labelled, now: Boxes) -> Finding | None:
+        prefill = self._store.prefills.latest(label.task.id)
+        before = prefill.boxes if prefill and prefill.version else None
+        doubt = strongest_doubt(label.example.targets, now, before)
+        if doubt and doubt.strength >= LEAST_STRENGTH:
+            return doubt.strength, doubt.reason(self._pools.schema.class_names)
+        seconds, count = (label.task.annotation or {}).get("lead_time"), len(label.reading.boxes)
+        hasty = seconds and prefill and seconds < GLANCE_SECONDS + SECONDS_A_BOX * count
+        if hasty and origins(label.reading, prefill) == ["accepted"] * count and count:
+            return LEAST_STRENGTH, f"{count} pre-filled boxes accepted in {seconds:.1f} s"
+        return None
+
+
+def _key(label: Labelled) -> tuple[int, float]:
+    return label.task.id, label.changed_at

@@ -1,0 +1,209 @@
+"""When the worker trains, and what becomes of each round's model."""
+
+import logging
+import time
+from collections.abc import Callable
+from itertools import islice
+
+from backend.store.database import Store
+from backend.store.facts import Comparison, Controls, Round
+from backend.versions import Versions
+from backend.worker.pools import NEW_LABELS_A_ROUND, Pools
+from backend.worker.queue import HEAD, Queue
+from backend.worker.reporting import Reporter
+from backend.workspace import Workspace
+from ubt_core.data.held_out import ENOUGH_HELD_OUT
+from ubt_core.detectors.fast.detector import PROJECTION_IMAGES
+from ubt_core.detectors.registry import detector_named
+from ubt_core.errors import UserError
+from ubt_core.learner import Learner
+from ubt_core.model import Model
+from ubt_core.progress import finish
+from ubt_core.training.control import with_and_without_unlabelled
+from ubt_core.training.recipe import Length, Recipe
+
+FIRST_ROUND_LABELS = 3
+FIRST_ROUND = Length(seconds=10, steps=120)
+LATER_ROUND = Length(seconds=10, steps=20)
+SETTLED_SECONDS = 120.0
+"""Training on unchanged labels stops after this long."""
+COMPARISON = Length(seconds=60, steps=450)
+NEW_IMAGES_A_ROUND = 4
+AUGMENTED_A_ROUND = 4
+
+log = logging.getLogger(__name__)
+
+
+class Rounds:
+    """`attend` is called between any two steps, so that annotators never wait for a round."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        store: Store,
+        pools: Pools,
+        queue: Queue,
+        reporter: Reporter,
+        attend: Callable[[], None],
+    ) -> None:
+        self._workspace, self._store, self._pools, self._queue = workspace, store, pools, queue
+        self._reporter, self._attend = reporter, attend
+        self._versions = Versions(workspace, store)
+        self._recipe = Recipe()
+        self._learner: Learner | None = None
+        self._newest: int | None = None
+        self._last = store.last_round()
+
+    def start(self) -> bool:
+        """Go on from the newest model that opens, or begin anew. False while there is no image."""
+        if not self._learner and (learner := self._resumed() or self._new_learner()):
+            self._learner, self._pools.detector = learner, learner.detector
+            self._queue.serve(learner.detector, learner.model, self._newest)
+            self._pools.invalidate()
+        return self._learner is not None
+
+    def serve_chosen_model(self) -> bool:
+        """Serve the model that people hold, else the newest. Returns whether that is a change."""
+        version = self._store.get(Controls).held_version or self._newest
+        if not self._learner or not version or version == self._queue.version:
+            return False
+        model = self._learner.model
+        if version != self._newest:
+            try:
+                model = Model.load(self._versions.path(version), self._workspace.features)
+            except UserError:
+                self._versions.release()
+                self._reporter.problem("models", f"Model {version} is damaged, and cannot be held.")
+                return False
+        self._queue.serve(self._learner.detector, model, version)
+        return True
+
+    def is_due(self) -> bool:
+        if not self._last and self._pools.submitted_count < FIRST_ROUND_LABELS:
+            return False
+        if self._last and not self._last.labels_seen:  # a model from elsewhere
+            return self._pools.submitted_count >= FIRST_ROUND_LABELS
+        return self._seconds_on_these_labels() < SETTLED_SECONDS or self._lost_the_model()
+
+    def run(self) -> bool:
+        """One round. Returns False if there is nothing to learn from."""
+        learner, pools = self._learner, self._pools
+        for share in pools.fetch_labelled():
+            self._advance("Fetching images", share)
+        if not learner or not pools.training_pool().box_counts.any():
+            return False
+        self._embed_some_of_the_pool()
+        pools.refresh(at_once=True)
+        pool, labels_seen, fingerprint = (
+            pools.training_pool(),
+            pools.submitted_count,
+            pools.fingerprint,
+        )
+        if not pool.box_counts.any():
+            return False
+        spent = self._seconds_on_these_labels()
+        backlog = len(pools.waiting_labels()) > NEW_LABELS_A_ROUND
+        length = LATER_ROUND if learner.model else FIRST_ROUND
+        augmented = AUGMENTED_A_ROUND * (3 if spent else 1)
+        verdict = finish(learner.round(pool, length, augmented), self._advance)
+
+        number = self._versions.next_number()
+        if not verdict.refusal:
+            self._versions.save(number, learner.save)
+            self._newest = number
+            self._reporter.problem("models", None)
+        self._last = Round(
+            number=number,
+            finished_at=time.time(),
+            labels_seen=labels_seen,
+            labels_fingerprint=fingerprint,
+            seconds_on_these_labels=0 if backlog else spent + length.seconds,
+            refusal=verdict.refusal,
+            outlook=verdict.outlook,
+            box_counts=pool.box_counts.tolist(),
+            box_rates=pool.box_rates.tolist(),
+            pseudo_rates=list(verdict.pseudo_rates),
+        )
+        try:
+            if self.serve_chosen_model():
+                self._queue.top_up()
+        finally:  # only now, so that whoever sees the round finds its boxes published
+            self._store.add_round(self._last)
+        outcome = f"was turned down: {verdict.refusal}" if verdict.refusal else "is ready"
+        log.info("Model %d, from %d labelled images, %s.", number, labels_seen, outcome)
+        return True
+
+    def compare(self) -> bool:
+        """Measure what unlabelled images add, each time the labels have grown by half."""
+        pools, measured = self._pools, self._store.get(Comparison).labels_seen
+        held_out = sum(label.task.held_out for label in pools.labels)
+        if held_out < ENOUGH_HELD_OUT or pools.submitted_count < 1.5 * measured:
+            return False
+        pool, fingerprint = pools.training_pool(), pools.fingerprint
+        if not self._learner or not pool.unlabelled or not pool.box_counts.any():
+            return False
+
+        def advance(stage: str, share: float) -> None:
+            self._advance(stage, share)
+            if pools.fingerprint != fingerprint or self._workspace.mailbox.holds("train"):
+                raise InterruptedWork
+
+        job = with_and_without_unlabelled(self._learner.detector, self._recipe, pool, COMPARISON)
+        mutual, supervised = finish(job, advance)
+        self._store.put(
+            Comparison(
+                labels_seen=pools.submitted_count, mutual_ap=mutual, supervised_ap=supervised
+            )
+        )
+        return True
+
+    def _advance(self, stage: str, share: float) -> None:
+        self._reporter.activity(stage, share)
+        self._attend()
+
+    def _seconds_on_these_labels(self) -> float:
+        last = self._last
+        same = last and last.labels_fingerprint == self._pools.fingerprint
+        return last.seconds_on_these_labels if last and same else 0.0
+
+    def _lost_the_model(self) -> bool:
+        return bool(self._last and not self._last.refusal and self._newest != self._last.number)
+
+    def _embed_some_of_the_pool(self) -> None:
+        """Enough to keep the head supplied, and more while no new label is waiting."""
+        pools = self._pools
+        needed = max(NEW_IMAGES_A_ROUND, 2 * HEAD - len(pools.ready()))
+        tasks = pools.not_embedded()[: needed + 3 * NEW_IMAGES_A_ROUND]
+        for done, task in enumerate(tasks):
+            if done >= needed and not self._seconds_on_these_labels():
+                break
+            pools.embed(task)
+            self._advance("Embedding the pool", (done + 1) / len(tasks))
+
+    def _resumed(self) -> Learner | None:
+        for version in self._versions.newest_first():
+            try:
+                path = self._versions.path(version)
+                learner = Learner.continuing(path, self._recipe, self._workspace.features)
+            except UserError:
+                self._reporter.problem(
+                    "models", f"Model {version} is damaged, and was passed over."
+                )
+            else:
+                self._newest = version
+                return learner
+        return None
+
+    def _new_learner(self) -> Learner | None:
+        pools = self._pools
+        tasks = [*islice(pools.open.values(), PROJECTION_IMAGES)]
+        tasks += islice(self._store.tasks.in_state("labelled"), PROJECTION_IMAGES - len(tasks))
+        if not (images := [task.image for task in map(pools.fetched, tasks) if task.image]):
+            return None
+        self._reporter.activity("Preparing the detector")
+        detector = detector_named("fast").for_images(images, self._workspace.features)
+        return Learner(detector, self._recipe)
+
+
+class InterruptedWork(Exception):
+    """Something more pressing came up."""

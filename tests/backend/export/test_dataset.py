@@ -1,0 +1,191 @@
+import json
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import cv2
+import pytest
+from PIL import ExifTags, Image
+from torchvision.datasets import CocoDetection
+
+from backend.export import export
+from backend.store.facts import Schema
+from backend.studio.folder import add_tasks, adopt_folder, check_folder
+from backend.studio.imports import new_labels
+from backend.studio.interface import renamed, with_labels
+from backend.studio.regions import prediction
+from backend.studio.sync import sync
+from ubt_core.api import readable_images
+from ubt_core.boxes import Boxes
+from ubt_core.data.formats import read_annotations
+from ubt_core.errors import UserError
+
+CAT, ZEBRA = ("cat", 10, 20, 50, 25), ("zebra", 0, 0, 10, 10)
+NAMES = ["a/0.jpg", "b/0.jpg", "empty.jpg", "skipped.jpg", "untouched.jpg", "é <고양이>+1.jpg"]
+SHARED_DATA = Path(__file__).parents[4] / "shared/data"
+
+
+@pytest.fixture
+def folder(tmp_path, fruit):
+    for number, name in enumerate(NAMES, start=1):
+        (tmp_path / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(fruit / f"images/fruit-{number:04d}.jpg", tmp_path / "photos" / name)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (80, 40)).save(tmp_path / "photos" / NAMES[-1], exif=exif)
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def take_in(workspace, store, studio):
+    def take_in(folder):
+        adopt_folder(store, folder)
+        list(check_folder(workspace, store, folder))
+        list(add_tasks(workspace, store, studio))
+
+    return take_in
+
+
+@pytest.fixture
+def exported(workspace, studio, folder, take_in, tmp_path):
+    """Exports a small job, as it stands when called. Task n is `NAMES[n - 1]`."""
+    take_in(folder)
+    for task_id, boxes in ((1, [CAT]), (2, [ZEBRA]), (3, []), (6, [CAT])):
+        studio.annotate(task_id, boxes)
+    studio.annotate(4, [CAT], was_cancelled=True)
+
+    def exported():
+        sync(workspace, studio)
+        export(workspace, tmp_path / "out")
+        return json.loads((tmp_path / "out/annotations/instances.json").read_text())
+
+    return exported
+
+
+def categories(coco):
+    return {category["id"]: category["name"] for category in coco["categories"]}
+
+
+def test_reviewed_images_come_out_as_displayed(exported, tmp_path):
+    coco, out = exported(), tmp_path / "out"
+    assert [image["file_name"] for image in coco["images"]] == [*NAMES[:3], NAMES[5]]
+    boxes = [(box["task_id"], box["category_id"], box["bbox"]) for box in coco["annotations"]]
+    assert boxes == [(1, 2, [64, 96, 320, 120]), (2, 1, [0, 0, 64, 48]), (6, 2, [4, 16, 20, 20])]
+    dataset = CocoDetection(out / "images", out / "annotations/instances.json")
+    for (picture, _), image in zip(dataset, coco["images"], strict=True):
+        by_opencv = cv2.imread(str(out / "images" / image["file_name"])).shape[1::-1]
+        assert picture.size == by_opencv == (image["width"], image["height"])
+    assert (out / "labels/a/0.txt").read_text() == "1 0.350000 0.325000 0.500000 0.250000\n"
+    if shutil.which("sha256sum"):
+        subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd=out, check=True)
+
+
+def test_each_box_says_where_it_came_from(exported, store, studio):
+    exported()
+    boxes = Boxes.of([[0.1, 0.1, 0.3, 0.3], [0.5, 0.5, 0.7, 0.7]], [1, 1], [0.9, 0.8])
+    result = prediction(store.prefills.add(5, 1, 0.5, boxes, 2), store.get(Schema))["result"]
+    result[1]["value"]["rectanglelabels"] = ["zebra"]
+    studio.annotate(5, [CAT])["result"] += result
+    found = [box["origin"] for box in exported()["annotations"] if box["task_id"] == 5]
+    assert found == ["drawn", "accepted", "corrected"]
+
+
+def test_it_follows_edits_and_deletions(exported, studio, tmp_path):
+    exported()
+    studio.clear(1)
+    del studio.tasks[2]
+    studio.annotate(3, [ZEBRA])
+    assert [box["task_id"] for box in exported()["annotations"]] == [3, 6]
+    assert not (tmp_path / "out/images/a").exists()
+
+
+def test_ids_never_move_and_older_images_are_no_negatives(exported, studio, store):
+    exported()
+    studio.config = with_labels(studio.config, "label", ["ant"])
+    exported()
+    studio.annotate(5, [])
+    coco = exported()
+    assert categories(coco) == {1: "zebra", 2: "cat", 3: "ant"}
+    assert [i.get("not_exhaustive_category_ids") for i in coco["images"]] == [[3]] * 3 + [None, [3]]
+
+
+def test_a_renamed_class_keeps_its_id_and_boxes(exported, studio, store):
+    exported()
+    studio.config = studio.config.replace('"cat"', '"feline"')
+    studio.annotate(5, [("feline", *CAT[1:])])
+    exported()
+    store.put(renamed(store.get(Schema), "cat", "feline"))
+    coco = exported()
+    assert categories(coco) == {1: "zebra", 2: "feline"}
+    assert [box["category_id"] for box in coco["annotations"]] == [2, 1, 2, 2]
+
+
+def test_a_lost_file_is_reported_and_the_rest_go_on(exported, folder, tmp_path):
+    (folder / NAMES[5]).unlink()
+    assert len(exported()["images"]) == 3
+    assert (
+        r"é \<고양이\>+1.jpg: the file cannot be read" in (tmp_path / "out/README.md").read_text()
+    )
+
+
+def test_other_files_are_never_overwritten(exported, workspace, tmp_path):
+    exported()
+    (tmp_path / "out/images/mine.txt").write_text("notes")
+    with pytest.raises(UserError, match=r"mine\.txt"):
+        exported()
+    export(workspace, tmp_path / "out.zip")
+    assert "annotations/val.json" in zipfile.ZipFile(tmp_path / "out.zip").namelist()
+    with pytest.raises(UserError, match="exists already"):
+        export(workspace, tmp_path / "out.zip")
+
+
+def test_the_folder_is_followed(exported, take_in, folder, store, studio, workspace, fruit):
+    before = store.tasks.get(5).image.digest
+    shutil.copy(fruit / "images/fruit-0020.jpg", folder / NAMES[4])
+    Image.new("I;16", (9, 9)).save(folder / "new.tif")
+    (folder / NAMES[3]).unlink()
+    del studio.tasks[3]
+    sync(workspace, studio)
+    take_in(folder)
+    assert store.tasks.get(5).image.digest != before
+    assert store.images.problems() == {NAMES[3]: "the file is missing; put it back"}
+    assert len(studio.tasks) == 6  # one new, and the deleted one stays deleted
+    assert (workspace.served_images / "new.tif").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_moved_folder_is_taken_and_another_one_refused(
+    exported, take_in, folder, fruit, tmp_path
+):
+    exported()
+    take_in(folder.rename(tmp_path / "moved"))
+    assert len(exported()["images"]) == 4
+    with pytest.raises(UserError, match="holds others"):
+        take_in(fruit / "images")
+
+
+@pytest.mark.parametrize("name", ["generated", "bccd", "aquarium", "deeppcb", "pears"])
+def test_labels_come_out_as_they_went_in(name, workspace, store, studio, fruit, tmp_path):
+    source = fruit / "truth.json" if name == "generated" else SHARED_DATA / name / "test.json"
+    if not source.exists():
+        pytest.skip(f"the public set {name} is not beside the checkout")
+    folder = source.parent / "images"
+    list(check_folder(workspace, store, folder))
+    classes, examples = read_annotations(source, store.images.in_folder())
+    studio.__init__(classes)
+    sync(workspace, studio)
+    list(add_tasks(workspace, store, studio, new_labels(store, classes, examples)))
+    export(workspace, tmp_path / "out")
+    images = readable_images(tmp_path / "out/images")
+    for labels in ("annotations/instances.json", "data.yaml"):
+        names, back = read_annotations(tmp_path / "out" / labels, images)
+        found = {example.image.name: example.targets.boxes for example in back}
+        assert names == classes and len(back) == len(examples)
+        for example in examples:
+            ours, theirs, size = (
+                found[example.image.name],
+                example.targets.boxes,
+                example.image.size,
+            )
+            assert ours.classes.tolist() == theirs.classes.tolist()
+            assert ours.pixel_xywh(size) == pytest.approx(theirs.pixel_xywh(size), abs=0.02)

@@ -1,0 +1,60 @@
+"""A project in memory with `Studio`'s reading calls. The end-to-end tests use the real one."""
+
+import copy
+import itertools
+from datetime import UTC, datetime
+
+from label_studio_sdk._extensions.label_studio_tools.core.label_config import parse_config
+
+from backend.studio.interface import new_config
+from tests.e2e.harness import regions
+
+
+def now():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+class FakeStudio:
+    def __init__(self, labels):
+        self.config = new_config(labels)
+        self.tasks = {}
+        self._ids = itertools.count(1)
+
+    def add_tasks(self, tasks):
+        for task in tasks:
+            id_ = next(self._ids)
+            self.tasks[id_] = {
+                "id": id_,
+                "data": task["data"],
+                "annotations": [],
+                "updated_at": now(),
+            }
+            for annotation in task.get("annotations", []):
+                self.annotate(id_, **annotation, lead_time=None)
+
+    def annotate(self, task_id, boxes=(), **fields):
+        annotation = {"id": next(self._ids), "result": regions(boxes), "lead_time": 9.0}
+        annotation |= {"created_at": now(), "updated_at": now()} | fields
+        self.tasks[task_id]["annotations"].append(annotation)
+        self.tasks[task_id]["updated_at"] = now()
+        return annotation
+
+    def clear(self, task_id):
+        self.tasks[task_id] |= {"annotations": [], "updated_at": now()}
+
+    def controls(self):
+        return parse_config(self.config)
+
+    def newest_change(self):
+        return max((t["updated_at"] for t in self.tasks.values()), default=None), len(self.tasks)
+
+    def summaries(self, changed_after):
+        yield [
+            {key: task[key] for key in ("id", "data", "updated_at")}
+            | {"total_annotations": len(task["annotations"]), "cancelled_annotations": 0}
+            for task in self.tasks.values()
+            if task["updated_at"] > (changed_after or "")
+        ]
+
+    def with_annotations(self, task_ids):
+        return [copy.deepcopy(self.tasks[id_]) for id_ in task_ids]

@@ -1,0 +1,95 @@
+import tempfile
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backend.store.facts import Schema
+from backend.studio.annotations import settle
+from backend.studio.regions import prediction
+from backend.studio.sync import sync
+from backend.workspace import Workspace
+from tests.backend.fake_studio import FakeStudio, now
+from ubt_core.boxes import Boxes
+
+CAT = ("cat", 10, 10, 20, 20)
+TWO_BOXES = Boxes.of([[0.1, 0.1, 0.3, 0.3], [0.5, 0.5, 0.7, 0.7]], [1, 1], [0.9, 0.8])
+
+
+def add(studio, count):
+    studio.add_tasks([{"data": {"$undefined$": f"/data/upload/{n}.jpg"}} for n in range(count)])
+
+
+def test_what_counts_as_a_human_label(workspace, store, studio):
+    add(studio, 6)
+    studio.annotate(1, [CAT])
+    studio.annotate(2, [])
+    studio.annotate(3, [CAT], was_cancelled=True)
+    studio.annotate(5, [CAT], lead_time=None)["result"][0]["id"] = "ubt-1-0"
+    studio.annotate(6, [], lead_time=None, parent_prediction=4)
+    sync(workspace, studio)
+    states = [store.tasks.get(id_).state for id_ in range(1, 7)]
+    assert states == ["labelled", "labelled", "skipped", "open", "unreviewed", "unreviewed"]
+    assert store.tasks.get(1).source == "/data/upload/0.jpg"
+
+
+def test_ground_truth_counts_else_the_latest(workspace, store, studio):
+    add(studio, 3)
+    truth, _ = studio.annotate(1, [CAT], ground_truth=True), studio.annotate(1, [])
+    _, latest = studio.annotate(2, []), studio.annotate(2, [CAT])
+    studio.annotate(2, [], was_cancelled=True)
+    studio.annotate(3, [CAT]), studio.annotate(3, [CAT])
+    sync(workspace, studio)
+    tasks = list(store.tasks.in_state("labelled"))
+    assert [task.annotation for task in tasks[:2]] == [truth, latest]
+    assert [task.disputed for task in tasks] == [True, True, False]
+
+
+def test_effort_is_measured_on_the_boxes_that_were_on_screen(workspace, store, studio):
+    add(studio, 1)
+    sync(workspace, studio)
+    on_screen = store.prefills.add(1, 1, 0.5, TWO_BOXES, shown_count=2)
+    store.prefills.add(1, 2, 0.3, TWO_BOXES, shown_count=1)
+    result = prediction(on_screen, store.get(Schema))["result"]
+    result[1]["value"]["x"] += 2
+    studio.annotate(1, [("zebra", 80, 80, 9, 9)])["result"] += result
+    sync(workspace, studio)
+    assert store.tasks.get(1).shown == on_screen.id
+    [(_, effort, _)] = store.efforts.over_time(10)
+    assert (effort.edits_saved, effort.strict_edits_saved, effort.seconds) == (
+        2 / 3,
+        2 / 3 - 1 / 6,
+        9,
+    )
+
+
+EVENTS = st.sampled_from(["add", "submit", "skip", "edit", "clear", "delete", "sync", "sync"])
+
+
+@given(st.lists(st.tuples(EVENTS, st.integers(0, 9)), max_size=25))
+def test_any_history_ends_in_label_studios_state(events):
+    with tempfile.TemporaryDirectory() as folder:
+        workspace, studio = Workspace.create(Path(folder)), FakeStudio(["cat"])
+        add(studio, 3)
+        for event, pick in [*events, ("sync", 0)]:
+            task = list(studio.tasks.values())[pick % len(studio.tasks)] if studio.tasks else None
+            if event == "sync":
+                sync(workspace, studio)
+            elif event == "add" or not task:
+                add(studio, 1)
+            elif event in ("submit", "skip"):
+                studio.annotate(task["id"], [CAT] * pick, was_cancelled=event == "skip")
+            elif event == "edit" and task["annotations"]:
+                task["updated_at"] = now()
+                task["annotations"][0] |= {"result": [], "updated_at": now()}
+            elif event == "clear":
+                studio.clear(task["id"])
+            elif event == "delete":
+                del studio.tasks[task["id"]]
+        with workspace.store() as store:
+            assert store.tasks.ids() == studio.tasks.keys()
+            for id_, task in studio.tasks.items():
+                ours = store.tasks.get(id_)
+                assert (ours.state, ours.annotation) == settle(
+                    task["annotations"], store.get(Schema)
+                )[:2]

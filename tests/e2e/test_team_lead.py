@@ -1,0 +1,175 @@
+"""A job that starts from existing labels and a model, as its team lead follows it."""
+
+import json
+import re
+import shutil
+import zipfile
+
+import pytest
+from playwright.sync_api import expect
+from pycocotools.coco import COCO
+
+from tests.e2e.browser import SCREENSHOTS, Annotator
+from tests.e2e.harness import Assistant, file_name, true_boxes, wait_for
+from ubt_core.api import readable_images
+from ubt_core.data.held_out import is_reserved
+from ubt_core.data.synthetic import write_fruit_dataset
+
+MARKUP = "<img src=x onerror=document.title='run'>"
+IMPORTED = 42
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """Generated images, labels for some with one box dropped, and enough that can be held out."""
+    folder = tmp_path_factory.mktemp("lead")
+    write_fruit_dataset(folder, 80)
+    ordinary = [i.name for i in readable_images(folder / "images") if not is_reserved(i)]
+    coco = json.loads((folder / "truth.json").read_text())
+    coco["images"] = [i for i in coco["images"] if i["file_name"] in ordinary[:IMPORTED]]
+    ids = {image["id"] for image in coco["images"]}
+    coco["annotations"] = [box for box in coco["annotations"] if box["image_id"] in ids][1:]
+    (folder / "some.json").write_text(json.dumps(coco))
+    (folder / "images" / f"{MARKUP}.jpg").write_text("not a picture")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def arguments(job, saved):
+    return ["up", job / "images", "--annotations", job / "some.json", "--model", saved]
+
+
+@pytest.fixture(scope="module")
+def assistant(job, arguments):
+    assistant = Assistant(job / "workspace")
+    try:
+        yield assistant.start(*arguments, "--labels", MARKUP)
+    finally:
+        assistant.stop()
+
+
+@pytest.fixture(scope="module")
+def page(browser, assistant):
+    page = browser.new_context(viewport={"width": 1200, "height": 900}).new_page()
+    page.set_default_timeout(120_000)
+    expect.set_options(timeout=120_000)
+    page.goto(str(assistant.backend.base_url))
+    page.get_by_label("Password").fill(assistant.secrets["password"])
+    page.get_by_role("button", name="Sign in").click()
+    yield page
+    page.close()
+
+
+def test_labels_come_in_and_the_earlier_model_gives_boxes_at_once(assistant):
+    assert sum(task["total_annotations"] for task in assistant.tasks()) == IMPORTED
+    assert assistant.status()["model"]["version"] >= 1
+    task = wait_for(lambda: next((t for t in assistant.tasks() if _has_boxes(t)), None))
+    assert not task["annotations"]
+
+
+def _has_boxes(task):
+    return any(prediction["result"] for prediction in task["predictions"])
+
+
+def test_held_out_images_come_without_boxes_and_give_a_score(assistant, job):
+    truth = true_boxes(job / "truth.json")
+    assert assistant.status()["held_out"] is None
+
+    def held_out_task():
+        waiting = (t for t in assistant.tasks() if t["predictions"] and not t["annotations"])
+        return next((t for t in waiting if t["predictions"][0]["score"] == 0), None)
+
+    for _ in range(5):
+        task = wait_for(held_out_task)
+        assert not _has_boxes(task)
+        assistant.submit(task, truth[file_name(task)], lead_time=25.0)
+    for task in [t for t in assistant.tasks() if _has_boxes(t) and not t["annotations"]][:3]:
+        assistant.submit(task, [], result=task["predictions"][0]["result"], lead_time=4.0)
+    assert wait_for(lambda: assistant.status()["held_out"])["ap50"] > 80
+
+
+def test_a_dropped_box_is_in_the_review_tab_until_the_annotation_is_updated(browser, assistant):
+    def suspect():
+        return next(
+            (t for t in assistant.tasks() if "ubt_review" in t["data"] and t["id"] == 1), None
+        )
+
+    reason = wait_for(suspect)["data"]["ubt_review"]
+    assert reason.startswith("Missed")
+    reviewer = Annotator(browser, assistant)
+    reviewer.visit("data")
+    reviewer.page.get_by_text("Review", exact=True).click()
+    reviewer.page.get_by_text(reason).first.wait_for()
+    reviewer.screenshot("5-review-tab")
+    reviewer.page.get_by_text(reason).first.click()
+    expect(reviewer.page.get_by_text(MARKUP).first).to_be_visible(timeout=60_000)
+    reviewer.screenshot("6-review-task")
+    assert reviewer.page.title() != "run"
+    reviewer.page.close()
+
+
+def test_the_page_tells_the_story_and_shows_markup_as_text(page):
+    expect(page.locator("#quality")).to_contain_text("held-out AP50")
+    expect(page.locator("#quality")).to_contain_text(MARKUP)
+    expect(page.locator("#unreadable")).to_contain_text(f"{MARKUP}.jpg")
+    expect(page.locator("#payoff")).to_contain_text("25 s")
+    expect(page.locator("#suspects a").first).to_have_attribute("href", re.compile(r"\?task=1$"))
+    assert not page.locator("img").count()
+    page.screenshot(path=SCREENSHOTS / "7-status.png", full_page=True)
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.screenshot(path=SCREENSHOTS / "8-status-phone.png", full_page=True)
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_every_button(page, assistant, tmp_path):
+    def press(name):
+        page.get_by_role("button", name=name).click()
+
+    def served():
+        return assistant.status()["model"]["version"]
+
+    press("Pause")
+    expect(page.locator("#now h2")).to_have_text("Paused")
+    newest = served()
+    press("Roll back")
+    held = wait_for(lambda: served() < newest and served())
+    press("Train now")
+    wait_for(lambda: assistant.status()["last_round"]["number"] > newest)
+    assert served() == held
+    press("Release")
+    wait_for(lambda: served() >= newest)
+    with page.expect_download() as download:
+        press("Download export")
+    assert "annotations/instances.json" in zipfile.ZipFile(download.value.path()).namelist()
+    press("Resume")
+    wait_for(lambda: not assistant.status()["paused"])
+    press("Pause")
+
+
+def test_updating_an_annotation_clears_it_from_review(assistant):
+    [annotation] = assistant.api.get("/api/tasks/1/annotations/").json()
+    assistant.api.patch(
+        f"/api/annotations/{annotation['id']}/", json={"result": annotation["result"]}
+    )
+    wait_for(lambda: "ubt_review" not in assistant.api.get("/api/tasks/1/").json()["data"])
+
+
+def test_suggestions_are_exported_apart(assistant, tmp_path):
+    assert "model-labelled boxes" in assistant.run("export", tmp_path / "out", "--suggested", 0.9)
+    human = COCO(tmp_path / "out/annotations/instances.json")
+    model = COCO(tmp_path / "out/suggested/instances.json")
+    assert len(human.imgs) + len(model.imgs) == 80 and not human.imgs.keys() & model.imgs.keys()
+    assert model.anns and model.dataset["info"]["precision"]["value"] >= 0.9
+    assert {box["origin"] for box in human.anns.values()} == {"imported", "drawn", "accepted"}
+
+
+def test_running_again_imports_nothing_twice(assistant, arguments, job, fruit):
+    [annotation] = assistant.api.get("/api/tasks/1/annotations/").json()
+    assistant.api.delete(f"/api/annotations/{annotation['id']}/")
+    before = [task["total_annotations"] for task in assistant.tasks()]
+    assistant.stop()
+    assistant.start(*arguments)
+    assert [task["total_annotations"] for task in assistant.tasks()] == before
+    shutil.copy(fruit / "images/fruit-0001.jpg", job / "images/late.jpg")
+    wait_for(lambda: "late.jpg" in map(file_name, assistant.tasks()))
+    assert "BROKEN" not in assistant.run("doctor")

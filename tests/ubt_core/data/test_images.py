@@ -1,0 +1,108 @@
+import os
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from ubt_core.data.images import (
+    browsers_show,
+    find_images,
+    inspect_image,
+    inspect_images,
+    read_image,
+    write_upright_copy,
+)
+from ubt_core.data.splits import assign_sides
+from ubt_core.errors import ImageError, UserError
+
+
+def save_turned(path):
+    """Stored 80 × 40 with a red left half, and displayed 40 × 80 with a red top half."""
+    image = Image.new("RGB", (80, 40), "blue")
+    image.paste("red", (0, 0, 40, 40))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    image.save(path, exif=exif)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
+def test_exif_is_applied(tmp_path, name):
+    save_turned(tmp_path / name)
+    image = inspect_image(tmp_path, name)
+    assert (image.size, image.upright) == ((40, 80), False)
+    assert browsers_show(image) == (name == "a.jpg")
+    write_upright_copy(image.path, tmp_path / "copy")
+    with Image.open(tmp_path / "copy") as copy:
+        assert copy.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        for picture in (read_image(image.path), copy.convert("RGB")):
+            assert picture.size == (40, 80) and picture.getpixel((20, 10))[0] > 200
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "RGBA", "P", "RGB"])
+def test_png_modes_read_alike(tmp_path, mode):
+    Image.new("RGB", (8, 8), (102, 102, 102)).convert(mode).save(tmp_path / "a.png")
+    assert read_image(tmp_path / "a.png").getpixel((0, 0)) == (102, 102, 102)
+
+
+def test_transparency_shows_white(tmp_path):
+    Image.new("RGBA", (8, 8), (0, 0, 0, 0)).save(tmp_path / "a.png")
+    assert read_image(tmp_path / "a.png").getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_twelve_bits_in_sixteen_are_scaled(tmp_path):
+    Image.fromarray(np.array([[0, 2048, 4095]], np.uint16)).save(tmp_path / "a.tif")
+    assert np.asarray(read_image(tmp_path / "a.tif"))[0, :, 0].tolist() == [0, 128, 255]
+    assert not browsers_show(inspect_image(tmp_path, "a.tif"))
+
+
+def test_bad_files_are_listed_and_the_rest_go_on(tmp_path, fruit):
+    whole = (fruit / "images/fruit-0001.jpg").read_bytes()
+    good = ["IMG_1.JPG", "a b/é 고양이+1.jpg", "a/0.jpg", "b/0.jpg"]
+    litter = [".DS_Store", "._IMG_1.JPG", "notes.txt", "__MACOSX/x.jpg"]
+    files = dict.fromkeys([*good, *litter, os.fsdecode(b"caf\xe9.jpg")], whole)
+    for name, content in (files | {"cut.jpg": whole[:5000], "text.jpg": b"hello"}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "gone.jpg").symlink_to("nowhere")
+    (tmp_path / "loop").symlink_to(".")
+    images, problems = inspect_images(tmp_path, find_images(tmp_path))
+    assert [image.name for image in images] == good
+    assert len({image.digest for image in images}) == 1
+    reasons = ["not valid Unicode", "damaged", "missing", "not a readable image"]
+    assert all(part in reason for part, reason in zip(reasons, problems.values(), strict=True))
+
+
+def test_fifty_megapixels_work_and_a_mosaic_is_refused_unread(tmp_path):
+    Image.new("L", (8660, 5774)).save(tmp_path / "photo.jpg")
+    assert inspect_image(tmp_path, "photo.jpg").size == (8660, 5774)
+    header = b"IHDR" + struct.pack(">IIBBBBB", 20_000, 20_000, 8, 2, 0, 0, 0)
+    chunks = (
+        struct.pack(">I", 13) + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
+    )
+    (tmp_path / "mosaic.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
+    with pytest.raises(ImageError, match="limit of 150 megapixels"):
+        inspect_image(tmp_path, "mosaic.png")
+
+
+def test_a_wrong_folder_is_named(tmp_path):
+    with pytest.raises(UserError, match="is not a folder"):
+        find_images(tmp_path / "nowhere")
+    with pytest.raises(UserError, match="holds no images"):
+        find_images(tmp_path)
+
+
+def test_near_duplicates_share_a_side_and_sides_never_move(tmp_path, fruit):
+    originals, _ = inspect_images(fruit / "images", find_images(fruit / "images"))
+    for image in originals:
+        read_image(image.path).resize((500, 375)).save(tmp_path / image.name, quality=60)
+    copies, _ = inspect_images(tmp_path, find_images(tmp_path))
+    first = assign_sides(originals, {})
+    assert set(first.values()) == {"train", "val"}
+    for fixed in (first, {}):
+        sides = assign_sides(originals + copies, fixed)
+        assert fixed.items() <= sides.items()
+        assert [sides[image.digest] for image in copies] == [sides[i.digest] for i in originals]
+    torn = assign_sides([originals[0], copies[0]], {originals[0].digest: "val"})
+    assert set(torn.values()) == {"val"}

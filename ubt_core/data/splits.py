@@ -1,0 +1,43 @@
+"""Train and validation sides that never move, with near-duplicates on one side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from ubt_core.data.images import ImageFile
+
+Side = Literal["train", "val", "neither"]
+
+VALIDATION_SHARE = 0.2
+NEAR_DUPLICATE_BITS = 6
+
+
+def assign_sides(images: Sequence[ImageFile], fixed: Mapping[str, Side]) -> dict[str, Side]:
+    """A side for each picture, by content. Those in `fixed` keep theirs.
+
+    New near-duplicates go together, to the side of any fixed image they resemble.
+    If they resemble both sides they go to neither, as either would leak.
+    """
+    sketch_of = {image.digest: image.sketch for image in images}
+    digests = sorted(sketch_of)
+    sketches = np.array([sketch_of[digest] for digest in digests], dtype=np.int64).view(np.uint64)
+    sides = {digest: fixed[digest] for digest in digests if digest in fixed}
+    for first, digest in enumerate(digests):
+        if digest in sides:
+            continue
+        group, touched = [first], set()
+        reached = np.arange(len(digests)) == first
+        for member in group:
+            near = np.bitwise_count(sketches ^ sketches[member]) <= NEAR_DUPLICATE_BITS
+            for other in np.flatnonzero(near & ~reached).tolist():
+                reached[other] = True
+                if digests[other] in sides:
+                    touched.add(sides[digests[other]])
+                else:
+                    group.append(other)
+        touched.discard("neither")
+        by_lot: Side = "val" if int(digest[-8:], 16) < VALIDATION_SHARE * 16**8 else "train"
+        side: Side = "neither" if len(touched) > 1 else touched.pop() if touched else by_lot
+        sides |= dict.fromkeys((digests[member] for member in group), side)
+    return sides

@@ -1,0 +1,74 @@
+"""Human boxes that a model has reason to doubt."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ubt_core.boxes import Boxes
+from ubt_core.data.pool import Targets
+from ubt_core.evaluation.edits import MATCH_IOU
+
+OVERLAP_IOU = 0.15
+SAME_DOUBT_IOU = 0.4
+
+
+class Doubt(NamedTuple):
+    """`seen` is the model's box, and `drawn_class` that of the human box it is at odds with."""
+
+    strength: float
+    kind: Literal["missed", "swapped", "misplaced"]
+    seen: Boxes
+    drawn_class: int | None
+
+    def reason(self, classes: Sequence[str]) -> str:
+        name = classes[self.seen.classes[0]]
+        left, top, right, bottom = self.seen.xyxy[0]
+        row = ("top", "middle", "bottom")[min(int(1.5 * (top + bottom)), 2)]
+        place = f"{row} {('left', 'centre', 'right')[min(int(1.5 * (left + right)), 2)]}"
+        if self.kind == "missed":
+            return f"Missed {name}? See {place}"
+        if self.kind == "misplaced":
+            return f"Misplaced {name}? See {place}"
+        return f"{name} labelled as {classes[self.drawn_class or 0]}? See {place}"
+
+
+def strongest_doubt(targets: Targets, now: Boxes, before: Boxes | None) -> Doubt | None:
+    """Weigh what the model sees now, and what it saw before the label could shape it.
+
+    Training pulls the model toward a wrong label, and an earlier model knew less,
+    so a doubt has its full strength only when both hold it.
+    """
+    current = list(_doubts(targets, now))
+    if before is None:
+        return max(current, key=lambda doubt: doubt.strength, default=None)
+    earlier = list(_doubts(targets, before))
+    weighed = [
+        doubt._replace(strength=(doubt.strength + _support(doubt, others)) / 2)
+        for doubts, others in ((current, earlier), (earlier, current))
+        for doubt in doubts
+    ]
+    return max(weighed, key=lambda doubt: doubt.strength, default=None)
+
+
+def _support(doubt: Doubt, others: Sequence[Doubt]) -> float:
+    same = (o for o in others if o.kind == doubt.kind and o.seen.iou(doubt.seen) > SAME_DOUBT_IOU)
+    return max((other.strength for other in same), default=0.0)
+
+
+def _doubts(targets: Targets, detected: Boxes) -> Iterator[Doubt]:
+    seen, drawn = targets.judgeable(detected), targets.boxes
+    overlaps = seen.iou(drawn)
+    agreeing = (overlaps >= MATCH_IOU) & (seen.classes[:, None] == drawn.classes)
+    backing = (agreeing * seen.scores[:, None]).max(axis=0, initial=0)
+    for row in np.flatnonzero(~agreeing.any(axis=1)):
+        box, score = seen[row : row + 1], float(seen.scores[row])
+        if overlaps[row].max(initial=0) < OVERLAP_IOU:
+            yield Doubt(score, "missed", box, None)
+            continue
+        column = overlaps[row].argmax()
+        strength = score - float(backing[column]) / 2
+        if overlaps[row, column] >= MATCH_IOU:
+            yield Doubt(strength, "swapped", box, int(drawn.classes[column]))
+        else:
+            yield Doubt(strength, "missed" if backing[column] > 0.5 else "misplaced", box, None)

@@ -1,0 +1,9 @@
+"""The orders in which images can be served."""
+
+from enum import StrEnum
+
+
+class Order(StrEnum):
+    COMBINED = "combined"
+    UNCERTAINTY = "uncertainty"
+    RANDOM = "random"
