@@ -3,10 +3,11 @@
 import logging
 import os
 import socket
+import sqlite3
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from backend.backups import back_up
@@ -23,6 +24,7 @@ from ubt_core.errors import UserError
 from ubt_core.progress import Progress, stage
 
 LOOPBACK = "127.0.0.1"
+STEADY_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -76,13 +78,25 @@ class Service:
         return changes
 
     def supervise(self) -> None:
-        """Restart whatever dies, until interrupted."""
+        """Restart whatever dies, until interrupted, and more slowly if it keeps dying."""
+        deaths, last_death = 0, 0.0
         while True:
-            time.sleep(2)
+            time.sleep(min(2**deaths, 30))
             for child in self._children:
                 if not child.is_alive:
+                    deaths, last_death = deaths + 1, time.monotonic()
                     log.warning("%s stopped, and is being started again.", child.name)
+                    if deaths >= 3:
+                        place = child.log or "the terminal that runs ubt"
+                        self._report(f"{child.name} keeps stopping. The reason is in {place}.")
                     child.start()
+            if deaths and time.monotonic() - last_death > STEADY_SECONDS:
+                deaths = 0
+                self._report(None)
+
+    def _report(self, message: str | None) -> None:
+        with suppress(sqlite3.OperationalError), self.store.editing(Problems) as problems:
+            problems.note("processes", message)
 
     def _sync_one_last_time(self, studio: Studio) -> None:
         try:

@@ -136,7 +136,8 @@ def _serve(
         with progress_bars() as progress:
             service = stack.enter_context(start(progress))
         address = _announce(service)
-        if browse:
+        # With no screen, a text browser would take over the terminal.
+        if browse and (sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)):
             webbrowser.open(address)
         service.supervise()
     print("Stopped. The same command resumes.", file=sys.stderr)

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from ubt_core.evaluation.estimates import Outlook
 
-Part = Literal["sync", "images", "learning", "publishing", "models"]
+Part = Literal["sync", "images", "learning", "publishing", "models", "processes"]
 
 
 class Fact(BaseModel):
@@ -128,6 +128,11 @@ class Problems(Fact):
     """What keeps each part from working, with the remedy."""
 
     by_part: dict[Part, str] = {}
+
+    def note(self, part: Part, message: str | None) -> None:
+        self.by_part.pop(part, None)
+        if message:
+            self.by_part[part] = message
 
 
 class Round(BaseModel):

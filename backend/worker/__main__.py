@@ -32,9 +32,9 @@ def main() -> None:
     threading.Thread(target=lambda: Clerk(workspace).follow_studio(), daemon=True).start()
     threading.Thread(target=lambda: Clerk(workspace).follow_folder(), daemon=True).start()
 
-    from backend.worker.loop import Worker  # torch takes seconds, and syncing need not wait
+    from backend.worker.loop import work  # torch takes seconds, and syncing need not wait
 
-    Worker(workspace).run()
+    work(workspace)
 
 
 if __name__ == "__main__":

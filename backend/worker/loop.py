@@ -2,10 +2,13 @@
 
 import logging
 import time
+from contextlib import suppress
 
+from backend.store.database import Store
 from backend.store.facts import Controls
 from backend.studio.client import Studio
 from backend.studio.sync import sync
+from backend.worker.opening import open_learner
 from backend.worker.pools import Pools
 from backend.worker.queue import Queue
 from backend.worker.reporting import Reporter
@@ -13,6 +16,8 @@ from backend.worker.review import Reviewer
 from backend.worker.rounds import InterruptedWork, Rounds
 from backend.workspace import Workspace
 from ubt_core.errors import ImageError
+from ubt_core.learner import Learner
+from ubt_core.selection import Selector
 
 REVIEWED_AT_ONCE = 8
 TAIL_BATCH = 50
@@ -22,37 +27,56 @@ IDLE_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
+def work(workspace: Workspace) -> None:
+    store, studio = workspace.store(), Studio.of(workspace)
+    reporter, pools = Reporter(store), Pools(workspace, store, studio)
+    worker = None
+    while True:
+        with reporter.surviving("learning"):
+            try:
+                if worker:
+                    worker.take_a_turn()
+                elif opened := open_learner(workspace, store, pools, reporter):
+                    worker = Worker(workspace, store, studio, pools, reporter, *opened)
+                else:
+                    time.sleep(IDLE_SECONDS)
+            except ImageError as error:
+                log.warning("Left out %s", error)
+                store.images.mark_broken(error.path, error.reason)
+                pools.invalidate()
+
+
 class Worker:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._store = store = workspace.store()
-        self._studio = studio = Studio.of(workspace)
-        self._reporter = Reporter(store)
-        self._pools = pools = Pools(workspace, store, studio)
-        self._queue = queue = Queue(workspace, store, studio, pools)
-        self._reviewer = Reviewer(store, studio, pools)
-        self._rounds = Rounds(workspace, store, pools, queue, self._reporter, self._during_training)
+    def __init__(
+        self,
+        workspace: Workspace,
+        store: Store,
+        studio: Studio,
+        pools: Pools,
+        reporter: Reporter,
+        learner: Learner,
+        version: int | None,
+    ) -> None:
+        self._workspace, self._store, self._studio = workspace, store, studio
+        self._pools, self._reporter = pools, reporter
+        pools.detector = learner.detector
+        pools.invalidate()
+        selector = Selector(learner.detector)
+        self._queue = Queue(workspace, store, studio, pools, selector)
+        self._reviewer = Reviewer(store, studio, pools, selector)
+        self._rounds = Rounds(
+            workspace, store, pools, self._queue, reporter, self._during_training, learner, version
+        )
         self._asked = False
 
-    def run(self) -> None:
-        while True:
-            with self._reporter.surviving("learning"):
-                try:
-                    if not self._do_the_most_pressing_job():
-                        self._rest()
-                except InterruptedWork:
-                    pass
-                except ImageError as error:
-                    log.warning("Left out %s", error)
-                    self._store.images.mark_broken(error.path, error.reason)
-                    self._pools.invalidate()
+    def take_a_turn(self) -> None:
+        with suppress(InterruptedWork):
+            if not self._do_the_most_pressing_job():
+                self._rest()
 
     def _do_the_most_pressing_job(self) -> bool:
         self._attend()
         self._asked = False
-        if not self._rounds.start():
-            self._reporter.activity("Waiting for images")
-            return False
         if self._workspace.mailbox.take("train"):
             self._asked = True
             sync(self._workspace, self._studio)
@@ -91,10 +115,8 @@ class Worker:
         return True
 
     def _examine_labels(self) -> bool:
-        queue = self._queue
-        if not queue.selector or not queue.version:
-            return False
-        return self._reviewer.examine(queue.selector, queue.version, REVIEWED_AT_ONCE)
+        version = self._queue.version
+        return version is not None and self._reviewer.examine(version, REVIEWED_AT_ONCE)
 
     def _attend(self) -> bool:
         """Serve annotators. Returns whether anything had changed."""

@@ -6,7 +6,6 @@ So only its head must be written at once: the rest can follow, or never.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from backend.store.database import Store
 from backend.store.facts import Served
@@ -19,7 +18,6 @@ from ubt_core.boxes import Boxes
 from ubt_core.data.held_out import held_out_wanted, is_reserved
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Pool
-from ubt_core.detectors.protocol import Detector
 from ubt_core.model import MOST_SUGGESTIONS, Model
 from ubt_core.selection import COMPARED, Selector
 
@@ -32,11 +30,12 @@ def priority(edition: int, place: int) -> float:
 
 
 class Queue:
-    def __init__(self, workspace: Workspace, store: Store, studio: Studio, pools: Pools) -> None:
+    def __init__(
+        self, workspace: Workspace, store: Store, studio: Studio, pools: Pools, selector: Selector
+    ) -> None:
         self._mailbox = workspace.mailbox
-        self._store, self._studio, self._pools = store, studio, pools
+        self._store, self._studio, self._pools, self._selector = store, studio, pools, selector
         self.model: Model | None = None
-        self.selector: Selector | None = None
         self._served = store.get(Served)
         self._queued: dict[int, ImageFile] = {}
 
@@ -44,11 +43,10 @@ class Queue:
     def version(self) -> int | None:
         return self._served.version
 
-    def serve(self, detector: Detector[Any], model: Model | None, version: int | None) -> None:
+    def serve(self, model: Model | None, version: int | None) -> None:
         """Offer this model's boxes from now on. With none, the queue only varies the images."""
         self.model = model
-        self.selector = self.selector or Selector(detector)
-        self.selector.use(model)
+        self._selector.use(model)
         self._queued.clear()
         if version != self._served.version:
             self._served = Served(version=version, edition=self._served.edition + 1)
@@ -83,13 +81,13 @@ class Queue:
 
     def extend_tail(self, least: int) -> bool:
         """A short step toward queueing all embedded tasks in order, once `least` have gathered."""
-        if not self.model or not self.selector or not (waiting := self._not_queued()):
+        if not self.model or not (waiting := self._not_queued()):
             return False
-        unscored = [t.image for t in waiting if t.image and not self.selector.is_scored(t.image)]
+        unscored = [t.image for t in waiting if t.image and not self._selector.is_scored(t.image)]
         if len(unscored) == len(waiting) < least:
             return False
         for image in unscored[:HEAD]:
-            self.selector.boxes(image)
+            self._selector.boxes(image)
         if len(unscored) <= HEAD:
             self._publish(self._picked(waiting, HEAD))
         return True
@@ -112,13 +110,13 @@ class Queue:
         return [task for task in tasks if task.edition != edition and task.id not in self._queued]
 
     def _picked(self, tasks: Sequence[Task], count: int) -> list[Task]:
-        if not self.selector or not tasks:
+        if not tasks:
             return []
         pools = self._pools
         recent = Pool(pools.schema.class_names, [x.example for x in pools.labels[-COMPARED:]])
         taken = [e.image for e in recent.labelled if pools.is_embedded(e.image)]
         images = [task.image for task in tasks if task.image]
-        picks = self.selector.pick(
+        picks = self._selector.pick(
             images, count, [*taken, *self._queued.values()], recent.box_rates
         )
         return [tasks[place] for place in picks]
@@ -143,10 +141,10 @@ class Queue:
         self._mark_queued(tasks)
 
     def _prefill(self, task: Task) -> Prefill:
-        assert self.selector and task.image
+        assert task.image
         if task.held_out:
             return self._store.prefills.add(task.id, None, 0.0, Boxes.empty(), 0)
-        boxes, served = self.selector.boxes(task.image), self._served
+        boxes, served = self._selector.boxes(task.image), self._served
         shown_count = len(self.model.suggestions(boxes)) if self.model else 0
         if self.model and len(boxes.above(self.model.threshold)) > shown_count:
             served.capped += 1

@@ -39,9 +39,7 @@ class Reporter:
             log.warning(message)
         self._logged[part] = message
         with suppress(sqlite3.OperationalError), self._store.editing(Problems) as problems:
-            problems.by_part.pop(part, None)
-            if message:
-                problems.by_part[part] = message
+            problems.note(part, message)
 
     @contextmanager
     def surviving(self, part: Part) -> Iterator[None]:

@@ -20,18 +20,20 @@ Finding = tuple[float, str]
 
 
 class Reviewer:
-    def __init__(self, store: Store, studio: Studio, pools: Pools) -> None:
-        self._store, self._studio, self._pools = store, studio, pools
+    def __init__(self, store: Store, studio: Studio, pools: Pools, selector: Selector) -> None:
+        self._store, self._studio, self._pools, self._selector = store, studio, pools, selector
         self._doubts: dict[tuple[int, float], Finding | None] = {}
         self._judged_by: dict[tuple[int, float], int] = {}
 
-    def examine(self, selector: Selector, version: int, most: int) -> bool:
+    def examine(self, version: int, most: int) -> bool:
         """Set some labels against the model, those judged longest ago first. False if all are."""
         labels = [x for x in self._pools.labels if self._judged_by.get(_key(x)) != version]
         labels = [label for label in labels if self._pools.is_embedded(label.example.image)]
         labels.sort(key=lambda label: self._judged_by.get(_key(label), 0))
         for label in labels[:most]:
-            self._doubts[_key(label)] = self._doubt(label, selector.boxes(label.example.image))
+            self._doubts[_key(label)] = self._doubt(
+                label, self._selector.boxes(label.example.image)
+            )
             self._judged_by[_key(label)] = version
         if labels and len(labels) <= most:
             self.publish()

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable
-from itertools import islice
 
 from backend.store.database import Store
 from backend.store.facts import Comparison, Controls, Round
@@ -13,14 +12,12 @@ from backend.worker.queue import HEAD, Queue
 from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
 from ubt_core.data.held_out import ENOUGH_HELD_OUT
-from ubt_core.detectors.fast.detector import PROJECTION_IMAGES
-from ubt_core.detectors.registry import detector_named
 from ubt_core.errors import UserError
 from ubt_core.learner import Learner
 from ubt_core.model import Model
 from ubt_core.progress import finish
 from ubt_core.training.control import with_and_without_unlabelled
-from ubt_core.training.recipe import Length, Recipe
+from ubt_core.training.recipe import Length
 
 FIRST_ROUND_LABELS = 3
 FIRST_ROUND = Length(seconds=10, steps=120)
@@ -45,27 +42,21 @@ class Rounds:
         queue: Queue,
         reporter: Reporter,
         attend: Callable[[], None],
+        learner: Learner,
+        version: int | None,
     ) -> None:
         self._workspace, self._store, self._pools, self._queue = workspace, store, pools, queue
         self._reporter, self._attend = reporter, attend
         self._versions = Versions(workspace, store)
-        self._recipe = Recipe()
-        self._learner: Learner | None = None
-        self._newest: int | None = None
+        self._learner, self._newest = learner, version
         self._last = store.last_round()
-
-    def start(self) -> bool:
-        """Go on from the newest model that opens, or begin anew. False while there is no image."""
-        if not self._learner and (learner := self._resumed() or self._new_learner()):
-            self._learner, self._pools.detector = learner, learner.detector
-            self._queue.serve(learner.detector, learner.model, self._newest)
-            self._pools.invalidate()
-        return self._learner is not None
+        if not self.serve_chosen_model():
+            queue.serve(learner.model, version)
 
     def serve_chosen_model(self) -> bool:
         """Serve the model that people hold, else the newest. Returns whether that is a change."""
         version = self._store.get(Controls).held_version or self._newest
-        if not self._learner or not version or version == self._queue.version:
+        if not version or (version == self._queue.version and self._queue.model):
             return False
         model = self._learner.model
         if version != self._newest:
@@ -75,7 +66,7 @@ class Rounds:
                 self._versions.release()
                 self._reporter.problem("models", f"Model {version} is damaged, and cannot be held.")
                 return False
-        self._queue.serve(self._learner.detector, model, version)
+        self._queue.serve(model, version)
         return True
 
     def is_due(self) -> bool:
@@ -90,7 +81,7 @@ class Rounds:
         learner, pools = self._learner, self._pools
         for share in pools.fetch_labelled():
             self._advance("Fetching images", share)
-        if not learner or not pools.training_pool().box_counts.any():
+        if not pools.training_pool().box_counts.any():
             return False
         self._embed_some_of_the_pool()
         pools.refresh(at_once=True)
@@ -140,7 +131,7 @@ class Rounds:
         if held_out < ENOUGH_HELD_OUT or pools.submitted_count < 1.5 * measured:
             return False
         pool, fingerprint = pools.training_pool(), pools.fingerprint
-        if not self._learner or not pool.unlabelled or not pool.box_counts.any():
+        if not pool.unlabelled or not pool.box_counts.any():
             return False
 
         def advance(stage: str, share: float) -> None:
@@ -148,7 +139,9 @@ class Rounds:
             if pools.fingerprint != fingerprint or self._workspace.mailbox.holds("train"):
                 raise InterruptedWork
 
-        job = with_and_without_unlabelled(self._learner.detector, self._recipe, pool, COMPARISON)
+        job = with_and_without_unlabelled(
+            self._learner.detector, self._learner.recipe, pool, COMPARISON
+        )
         mutual, supervised = finish(job, advance)
         self._store.put(
             Comparison(
@@ -179,30 +172,8 @@ class Rounds:
                 break
             pools.embed(task)
             self._advance("Embedding the pool", (done + 1) / len(tasks))
-
-    def _resumed(self) -> Learner | None:
-        for version in self._versions.newest_first():
-            try:
-                path = self._versions.path(version)
-                learner = Learner.continuing(path, self._recipe, self._workspace.features)
-            except UserError:
-                self._reporter.problem(
-                    "models", f"Model {version} is damaged, and was passed over."
-                )
-            else:
-                self._newest = version
-                return learner
-        return None
-
-    def _new_learner(self) -> Learner | None:
-        pools = self._pools
-        tasks = [*islice(pools.open.values(), PROJECTION_IMAGES)]
-        tasks += islice(self._store.tasks.in_state("labelled"), PROJECTION_IMAGES - len(tasks))
-        if not (images := [task.image for task in map(pools.fetched, tasks) if task.image]):
-            return None
-        self._reporter.activity("Preparing the detector")
-        detector = detector_named("fast").for_images(images, self._workspace.features)
-        return Learner(detector, self._recipe)
+            if done % HEAD == HEAD - 1:
+                self._queue.top_up()
 
 
 class InterruptedWork(Exception):

@@ -18,11 +18,11 @@ def free_port():
         return server.getsockname()[1]
 
 
-def wait_for(condition, seconds=240):
+def wait_for(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up after {seconds} s"
-        time.sleep(0.25)
+        time.sleep(0.5)
     return result
 
 
@@ -108,7 +108,12 @@ class Assistant:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
+    def check_log(self):
+        log = self.log.read_text() if self.log.exists() else ""
+        assert "Traceback" not in log, log[:5000]
+
     def status(self):
+        self.check_log()
         return json.loads(self.run("status", "--json"))
 
     def wait_for_model(self, labels_seen, after_version=0):
@@ -121,6 +126,7 @@ class Assistant:
         return wait_for(model)
 
     def tasks(self):
+        self.check_log()
         query = {"project": self.project, "fields": "all", "page_size": 1000}
         return self.api.get("/api/tasks/", params=query).json()["tasks"]
 
