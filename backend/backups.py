@@ -1,24 +1,31 @@
-"""Rolling copies of the annotations, in the JSON that Label Studio imports."""
+"""Rolling copies of the annotations, and putting lost ones back."""
 
 import json
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, RootModel
 
 from backend.store.facts import Schema
+from backend.studio.client import Studio
+from backend.studio.sync import sync
 from backend.workspace import Workspace
-from ubt_core.files import staged
+from ubt_core.files import read_json, staged
 
 KEPT = 30
+
+
+class _Entry(BaseModel):
+    source: str
+    annotation: dict[str, Any]
 
 
 def back_up(workspace: Workspace) -> None:
     """Write a new copy, unless the newest one is the same."""
     with workspace.store() as store:
-        key = store.get(Schema).data_key
-        tasks = [
-            {"data": {key: task.source}, "annotations": [_importable(task.annotation)]}
-            for task in store.tasks.in_state("labelled")
-            if task.annotation
-        ]
+        labelled = store.tasks.in_state("labelled")
+        tasks = [{"source": task.source, "annotation": task.annotation} for task in labelled]
     text, copies = json.dumps(tasks), sorted(workspace.backups.glob("annotations-*.json"))
     if not tasks or (copies and copies[-1].read_text() == text):
         return
@@ -29,5 +36,22 @@ def back_up(workspace: Workspace) -> None:
         old.unlink()
 
 
-def _importable(annotation: dict[str, object]) -> dict[str, object]:
-    return {key: annotation.get(key) for key in ("result", "lead_time", "ground_truth")}
+def restore(workspace: Workspace, studio: Studio, backup: Path) -> int:
+    """Put back the annotations of images that have none now. Returns how many."""
+    entries = read_json(backup, RootModel[list[_Entry]], "a backup of annotations").root
+    sync(workspace, studio, full=True)
+    restored = 0
+    with workspace.store() as store:
+        for entry in entries:
+            tasks, result = store.tasks.with_source(entry.source), entry.annotation["result"]
+            if any(task.state == "labelled" for task in tasks):
+                continue
+            if tasks:
+                studio.add_annotation(tasks[0].id, result)
+            else:
+                annotations = [{"result": result, "ground_truth": False}]
+                data = {store.get(Schema).data_key: entry.source}
+                studio.add_tasks([{"data": data, "annotations": annotations}])
+            restored += 1
+    sync(workspace, studio)
+    return restored

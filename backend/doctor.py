@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import httpx
 
 from backend.store.facts import Link, Problems, Schema
-from backend.studio.attachment import SETTINGS, our_webhooks
+from backend.studio.attachment import SETTINGS, our_webhooks, require_being_first
 from backend.studio.client import Studio, explained, http_client
 from backend.studio.downloads import with_image
 from backend.studio.interface import updated_schema
@@ -71,11 +71,7 @@ class Doctor:
                 f"Label Studio cannot reach {ours.url}. Give --backend-url the address of this "
                 f"machine as Label Studio sees it. {self._restart}"
             )
-        if ours.id != min(backend.id or 0 for backend in backends):
-            raise UserError(
-                "Label Studio asks only a project's first model for boxes. Remove the other one "
-                "under Settings → Model."
-            )
+        require_being_first(studio)
 
     def _webhook(self) -> None:
         studio = Studio.of(self._workspace)

@@ -1,7 +1,7 @@
 """Requests to the worker, as empty files: posting never waits, and repeats merge into one."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 Signal = Literal["sync", "train"]
 TaskRequest = Literal["score", "publish"]
@@ -11,6 +11,10 @@ TaskRequest = Literal["score", "publish"]
 class Mailbox:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+
+    def create(self) -> None:
+        for kind in get_args(TaskRequest):
+            (self.folder / kind).mkdir(parents=True, exist_ok=True)
 
     def post(self, signal: Signal) -> None:
         (self.folder / signal).touch()
@@ -27,10 +31,10 @@ class Mailbox:
         return True
 
     def request(self, kind: TaskRequest, task_id: int) -> None:
-        (self.folder / f"{task_id}.{kind}").touch()
+        (self.folder / kind / str(task_id)).touch()
 
     def withdraw(self, kind: TaskRequest, task_id: int) -> None:
-        (self.folder / f"{task_id}.{kind}").unlink(missing_ok=True)
+        (self.folder / kind / str(task_id)).unlink(missing_ok=True)
 
     def requested(self, kind: TaskRequest) -> list[int]:
-        return sorted(int(path.stem) for path in self.folder.glob(f"*.{kind}"))
+        return sorted(int(path.name) for path in (self.folder / kind).glob("[0-9]*"))

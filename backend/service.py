@@ -73,8 +73,7 @@ class Service:
             link.backend_url, link.local_url, link.page_url = backend_url, self.local_url, page_url
         self._stack.callback(self._sync_one_last_time, studio)
         command = [sys.executable, "-P", "-m", "backend.worker", str(self.workspace.root)]
-        # A thread that spins while it waits would take the core that the annotator's browser needs.
-        self.start(Child("The worker", command, {"GOMP_SPINCOUNT": "10000"} | dict(os.environ)))
+        self.start(Child("The worker", command, os.environ))
         return changes
 
     def supervise(self) -> None:

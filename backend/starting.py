@@ -77,7 +77,7 @@ def up(
             labels = new_labels(store, classes, examples)
             for share in add_tasks(workspace, store, studio, labels):
                 progress("Setting up the project", 0.9 * share)
-            for share in label_open_tasks(store, studio, labels):
+            for share in label_open_tasks(store, studio, labels, classes):
                 progress("Setting up the project", 0.9 + 0.1 * share)
             sync(workspace, studio)
             public = socket.gethostname() if host == "0.0.0.0" else host

@@ -53,7 +53,8 @@ class Workspace:
         workspace.root.mkdir(parents=True, exist_ok=True)
         workspace.root.chmod(0o700)
         marker.touch()
-        for folder in (workspace.logs, workspace.mailbox.folder, workspace.served_images):
+        workspace.mailbox.create()
+        for folder in (workspace.logs, workspace.served_images):
             folder.mkdir(parents=True, exist_ok=True)
         workspace.store().close()
         if not workspace.exists:

@@ -1,6 +1,7 @@
 """Commands that look at a workspace, or steer its assistant."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -95,6 +96,20 @@ def rename(
         store.put(renamed(store.get(Schema), old, new))
         note_change(store)
     print(f"Boxes labelled {old} or {new} are now one class, exported as {new}.")
+
+
+@commands.command()
+def restore(
+    backup: Annotated[Path, Argument(metavar="FILE", help="From the workspace's backups folder.")],
+    workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
+) -> None:
+    """Put back annotations that were deleted. Those that exist are left alone."""
+    from backend.backups import restore
+    from backend.studio.client import Studio
+    from backend.workspace import Workspace
+
+    opened = Workspace.open(workspace)
+    print(f"Restored {restore(opened, Studio.of(opened), backup)} annotations.")
 
 
 @commands.command()

@@ -137,7 +137,9 @@ def _serve(
             service = stack.enter_context(start(progress))
         address = _announce(service)
         # With no screen, a text browser would take over the terminal.
-        if browse and (sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)):
+        if browse and (
+            sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+        ):
             webbrowser.open(address)
         service.supervise()
     print("Stopped. The same command resumes.", file=sys.stderr)

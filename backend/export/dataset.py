@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from backend.labels import Labelled, read_labels
+from backend.labels import REPLACED, Labelled, read_labels
 from backend.store.database import Store
 from backend.store.facts import Schema
 from backend.studio.annotations import origins
@@ -39,6 +39,7 @@ def write_dataset(store: Store, folder: Path, progress: Progress) -> Contents:
     for task in store.tasks.labelled_but_unusable():
         reason = task.problem or "its image was never fetched; export while the assistant runs"
         contents.faults.append((f"task {task.id}", reason))
+    contents.faults += [(f"task {task.id}", REPLACED) for task in store.tasks.replaced()]
     for label in tracked(_one_for_each_image(labels, contents), "Copying images", progress):
         try:
             copy_image(label.example.image, folder / "images")
@@ -53,6 +54,8 @@ def write_dataset(store: Store, folder: Path, progress: Progress) -> Contents:
         )
         raise UserError(f"There is nothing to export ({cause}).")
     contents.sides = _sides(store, contents.labels)
+    for side in sorted({"train", "val"} - set(contents.sides.values())):
+        contents.faults.append((f"the {side} side", "the images are too few or too alike to split"))
     _write_coco_files(store, contents, folder / "annotations")
     _write_yolo(contents, folder)
     return contents

@@ -1,7 +1,8 @@
 """The `images` table."""
 
+import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ubt_core.data.images import ImageFile
@@ -43,8 +44,10 @@ class Images:
             [problem, self._stored(path)],
         )
 
-    def retry_downloads(self) -> None:
-        self._db.execute("DELETE FROM images WHERE problem IS NOT NULL AND stamp IS NULL")
+    def retry_downloads(self) -> bool:
+        """Forget the downloads that failed. Returns whether there were any."""
+        query = "DELETE FROM images WHERE problem IS NOT NULL AND stamp IS NULL"
+        return self._db.execute(query).rowcount > 0
 
     def forget(self, source: str) -> None:
         self._db.execute("DELETE FROM images WHERE source = ?", [source])
@@ -72,12 +75,31 @@ class Images:
     def awaiting_labels(self) -> set[str]:
         """The sources of files for which no labels were ever imported."""
         return {
-            row[0] for row in self._db.execute("SELECT source FROM images WHERE NOT had_labels")
+            row[0]
+            for row in self._db.execute("SELECT source FROM images WHERE imported_classes IS NULL")
         }
 
-    def mark_had_labels(self, sources: Iterable[str]) -> None:
-        query = "UPDATE images SET had_labels = 1 WHERE source = ?"
-        self._db.executemany(query, ([source] for source in sources))
+    def note_import(self, sources: Iterable[str], classes: Sequence[int]) -> None:
+        query = "UPDATE images SET imported_classes = ? WHERE source = ?"
+        self._db.executemany(query, ([json.dumps(classes), source] for source in sources))
+
+    def mark_missing(self, source: str) -> None:
+        """Its content stays on record, in case it turns up under another name."""
+        self._db.execute(
+            """UPDATE images SET stamp = 'missing', problem = 'the file is missing; put it back'
+               WHERE source = ?""",
+            [source],
+        )
+
+    def moved(self) -> dict[str, str]:
+        """For each missing file whose content has turned up without a task: the new source."""
+        missing = self._db.execute("SELECT digest, source FROM images WHERE stamp = 'missing'")
+        by_digest = dict(missing)
+        rows = self._db.execute(
+            """SELECT digest, source FROM images
+               WHERE stamp IS NOT NULL AND problem IS NULL AND NOT had_task"""
+        )
+        return {by_digest[digest]: source for digest, source in rows if digest in by_digest}
 
     def in_folder(self) -> list[ImageFile]:
         rows = self._db.execute("SELECT * FROM images WHERE stamp IS NOT NULL ORDER BY name")

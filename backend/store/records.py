@@ -27,6 +27,9 @@ class Task:
     image: ImageFile | None
     problem: str | None
     review: str | None
+    imported_classes: tuple[int, ...] | None
+    replaced: bool
+    """Whether the file has become another picture since it was labelled."""
 
     @cached_property
     def annotation(self) -> dict[str, Any] | None:

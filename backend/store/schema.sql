@@ -14,7 +14,7 @@ CREATE TABLE IF NOT EXISTS images (
     sketch INTEGER,
     problem TEXT,                 -- why it cannot be used
     had_task INTEGER NOT NULL DEFAULT 0,   -- so that a task that people delete stays deleted
-    had_labels INTEGER NOT NULL DEFAULT 0  -- and imported labels likewise
+    imported_classes TEXT         -- once labels were imported for it: the classes of their file
 );
 
 CREATE TABLE IF NOT EXISTS tasks (
@@ -24,6 +24,7 @@ CREATE TABLE IF NOT EXISTS tasks (
     state TEXT NOT NULL,          -- open, labelled, skipped or unreviewed
     annotation TEXT,              -- the one that counts, as Label Studio gave it
     disputed INTEGER NOT NULL DEFAULT 0,
+    labelled_sketch INTEGER,      -- the picture as it was when that annotation arrived
     lot INTEGER NOT NULL DEFAULT (random()),
     held_out INTEGER NOT NULL DEFAULT 0,
     edition INTEGER NOT NULL DEFAULT 0,    -- the edition of the queue that last took it in

@@ -36,6 +36,12 @@ class Tasks:
                   excluded.annotation)""",
             [task_id, updated_at, disputed, *values],
         )
+        if annotation and before[2] != values[2]:
+            self._db.execute(
+                """UPDATE tasks SET labelled_sketch =
+                     (SELECT sketch FROM images WHERE source = tasks.source) WHERE id = ?""",
+                [task_id],
+            )
         return tuple(before) != values
 
     def delete(self, task_ids: Iterable[int]) -> None:
@@ -56,8 +62,8 @@ class Tasks:
     def in_review(self) -> list[Task]:
         return list(self._select("review IS NOT NULL ORDER BY id"))
 
-    def with_source(self, source: str) -> Task | None:
-        return next(self._select("source = ? ORDER BY id", source), None)
+    def with_source(self, source: str) -> list[Task]:
+        return list(self._select("source = ? ORDER BY id", source))
 
     def head(self, edition: int, most: int) -> list[Task]:
         """The open tasks that come first in this edition of the queue."""
@@ -77,6 +83,10 @@ class Tasks:
 
     def labelled_but_unusable(self) -> list[Task]:
         return list(self._select("state = 'labelled' AND (name IS NULL OR problem IS NOT NULL)"))
+
+    def replaced(self) -> list[Task]:
+        changed = self._select("state = 'labelled' AND sketch != labelled_sketch")
+        return [task for task in changed if task.replaced]
 
     def sample_open(self, most: int) -> list[Task]:
         """A random sample, which changes only as its tasks get labelled and others move up."""
@@ -118,4 +128,12 @@ class Tasks:
                 image=self._images.from_row(row),
                 problem=row["problem"],
                 review=row["review"],
+                imported_classes=row["imported_classes"]
+                and tuple(json.loads(row["imported_classes"])),
+                replaced=_differ(row["sketch"], row["labelled_sketch"]),
             )
+
+
+def _differ(sketch: int | None, other: int | None) -> bool:
+    """Saving a picture again may flip a bit or two."""
+    return sketch is not None and other is not None and ((sketch ^ other) % 2**64).bit_count() > 2

@@ -16,6 +16,7 @@ SETTINGS: dict[str, Any] = {
     "sampling": "Uncertainty sampling",
     "model_version": MODEL_VERSION,
     "show_collab_predictions": True,
+    "evaluate_predictions_automatically": False,  # or every sync would call `/predict`
 }
 """What makes the label stream show our boxes, in our order."""
 STATUS_LINK = re.compile(r"<p><a [^>]*>Assistant status</a></p>")
@@ -28,6 +29,7 @@ def attach_backend(
     api = studio.api
     with explained(studio.url):
         project = api.projects.get(studio.project)
+    require_being_first(studio)
     before = {name: getattr(project, name) for name in SETTINGS}
     with store.editing(Borrowed) as borrowed:
         borrowed.settings = borrowed.settings or before
@@ -77,6 +79,17 @@ def detach_backend(store: Store, studio: Studio) -> None:
     store.put(Borrowed())
     with store.editing(Served) as served:
         served.edition += 1  # connecting again must publish afresh
+
+
+def require_being_first(studio: Studio) -> None:
+    with explained(studio.url):
+        backends = studio.api.ml.list(project=studio.project)
+    first = min(backends, key=lambda backend: backend.id or 0, default=None)
+    if first and first.title != MODEL_VERSION:
+        raise StudioError(
+            f"Label Studio asks only a project's first model for boxes, and that is {first.title}. "
+            "Remove it under Settings → Model. Its predictions stay."
+        )
 
 
 def _connect(studio: Studio, backend_url: str, secret: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
+from label_studio_sdk.core.parse_error import ParsingError
 
 from backend.store.facts import Link
 from backend.studio.regions import MODEL_VERSION
@@ -41,6 +42,10 @@ def explained(url: str) -> Iterator[None]:
             f"Cannot reach Label Studio at {url} ({type(error).__name__}). "
             "Check that it is running. "
             "From inside a container, localhost is the container: give the address of the host."
+        ) from None
+    except (json.JSONDecodeError, ParsingError):
+        raise StudioError(
+            f"{url} does not answer as Label Studio does. Check the address, and http or https."
         ) from None
     except ApiError as error:
         body = error.body if isinstance(error.body, dict) else {}

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import ipaddress
 import socket
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -12,7 +13,7 @@ import httpx
 
 from backend.store.database import Store
 from backend.store.records import Task
-from backend.studio.client import Studio, explained
+from backend.studio.client import Studio, explained, http_client
 from backend.workspace import Workspace
 from ubt_core.data.images import MAX_BYTES, inspect_image
 from ubt_core.errors import ImageError
@@ -20,6 +21,7 @@ from ubt_core.files import staged
 
 STUDIO_PATHS = ("/data/", "/storage-data/", "/tasks/")
 CLOUD_SCHEMES = ("s3", "gs", "azure-blob")
+OUTAGE_CODES = (401, 502, 503, 504)
 MOST_REDIRECTS = 5
 
 
@@ -70,14 +72,17 @@ def _download(task: Task, studio: Studio, path: Path) -> None:
                 STUDIO_PATHS
             ):
                 raise ImageError(path, "the address is not one of Label Studio's files")
-            with httpx.Client(timeout=30, trust_env=False) as http:
-                request = http.build_request("GET", url)
-                if is_home:
-                    with explained(studio.url):
-                        request.headers.update(studio.api.get_auth_headers())
+            with ExitStack() as stack:
+                http = stack.enter_context(http_client(str(url)))
+                request = http.build_request("GET", url, timeout=30)
+                if is_home:  # an outage is no fault of this image
+                    stack.enter_context(explained(studio.url))
+                    request.headers.update(studio.api.get_auth_headers())
                 elif not vouched:
                     _pin_to_allowed_address(request, path)
                 response = http.send(request, stream=True)
+                if is_home and response.status_code in OUTAGE_CODES:
+                    response.raise_for_status()
                 if not response.has_redirect_location:
                     return _save(response, path)
             url, vouched = url.join(response.headers["location"]), is_home
@@ -98,7 +103,7 @@ def _address(task: Task, studio: Studio) -> httpx.URL:
 
 
 def _pin_to_allowed_address(request: httpx.Request, path: Path) -> None:
-    """Connect to the very address that was checked, whatever the name resolves to next."""
+    """Connect to the address that was checked. Over HTTPS, the certificate sees to that."""
     host = request.url.raw_host.decode()
     address = ipaddress.ip_address(socket.getaddrinfo(host, None)[0][4][0])
     address = getattr(address, "ipv4_mapped", None) or address
@@ -106,8 +111,8 @@ def _pin_to_allowed_address(request: httpx.Request, path: Path) -> None:
         raise ImageError(
             path, "its address is loopback or link-local; serve it through Label Studio instead"
         )
-    request.url = request.url.copy_with(host=str(address))
-    request.extensions["sni_hostname"] = host
+    if request.url.scheme == "http":
+        request.url = request.url.copy_with(host=str(address))
 
 
 def _save(response: httpx.Response, path: Path) -> None:

@@ -76,12 +76,12 @@ def wait_until_healthy(studio: Child, url: str) -> None:
 
 
 def _environment(**settings: str) -> dict[str, str]:
-    settings |= tomllib.loads((FOLDER / "environment.toml").read_text())
+    fixed = tomllib.loads((FOLDER / "environment.toml").read_text())
     passed = {
         name: value for name, value in os.environ.items() if name.startswith(PASSED_VARIABLES)
     }
     ours = {f"LABEL_STUDIO_{name}": value for name, value in settings.items()}
-    return passed | ours | {"PYTHONUNBUFFERED": "1"}
+    return passed | fixed | ours | {"PYTHONUNBUFFERED": "1"}
 
 
 def _run(command: Sequence[str | Path], environment: dict[str, str] | None = None) -> None:

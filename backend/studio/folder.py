@@ -56,7 +56,7 @@ def check_folder(workspace: Workspace, store: Store, folder: Path) -> Iterator[f
     known = store.images.stamps()
     stamps = {name: _stamp(folder / name) for name in find_images(folder)}
     for source in known.keys() - {source_of(name) for name in stamps}:
-        _mark_missing(workspace, store, folder, source, known[source])
+        _mark_missing(workspace, store, source, known[source])
     changed = [name for name, stamp in stamps.items() if known.get(source_of(name)) != stamp]
     for start in range(0, len(changed), BATCH):
         images, problems = inspect_images(folder, changed[start : start + BATCH])
@@ -81,13 +81,23 @@ def add_tasks(
     if not store.images.without_task():
         return
     sync(workspace, studio)  # a crash may have left tasks that we have not heard of
-    sources, schema = store.images.without_task(), store.get(Schema)
+    schema = store.get(Schema)
+    if moved := store.images.moved():  # the task, and its labels, follow the file
+        for old, new in moved.items():
+            studio.set_data(
+                schema.data_key, {task.id: new for task in store.tasks.with_source(old)}
+            )
+            store.images.mark_had_task([new])
+            store.images.forget(old)
+        sync(workspace, studio)
+    sources = store.images.without_task()
     for start in range(0, len(sources), TASKS_A_REQUEST):
         tasks: list[Json] = []
         for source in sources[start : start + TASKS_A_REQUEST]:
             tasks.append({"data": {schema.data_key: source}})
             if source in labels:
-                tasks[-1]["annotations"] = [{"result": imported_regions(labels[source], schema)}]
+                result = imported_regions(labels[source], schema)
+                tasks[-1]["annotations"] = [{"result": result, "ground_truth": False}]
         studio.add_tasks(tasks)
         sync(workspace, studio)
         yield min((start + TASKS_A_REQUEST) / len(sources), 1.0)
@@ -110,16 +120,13 @@ def _stamp(path: Path) -> str:
     ).decode()
 
 
-def _mark_missing(
-    workspace: Workspace, store: Store, folder: Path, source: str, stamp: str
-) -> None:
+def _mark_missing(workspace: Workspace, store: Store, source: str, stamp: str) -> None:
     if stamp == "missing":
         return
     name = unquote(source.removeprefix(LOCAL_FILES))
     (workspace.served_images / name).unlink(missing_ok=True)
     if store.images.had_task(source):
-        problem = "the file is missing; put it back"
-        store.images.put_problem(source, name, folder / name, problem, "missing")
+        store.images.mark_missing(source)
         note_change(store)
     else:
         store.images.forget(source)

@@ -32,13 +32,14 @@ def new_labels(
 
 
 def label_open_tasks(
-    store: Store, studio: Studio, labels: Mapping[str, Targets]
+    store: Store, studio: Studio, labels: Mapping[str, Targets], classes: Sequence[str]
 ) -> Iterator[float]:
     """Annotate the tasks on which nobody has worked. Yields the share done."""
     schema = store.get(Schema)
+    numbers = [schema.class_numbers()[name] for name in classes]
     for done, (source, targets) in enumerate(labels.items(), start=1):
-        task = store.tasks.with_source(source)
-        if task and task.state == "open":
-            studio.add_annotation(task.id, imported_regions(targets, schema))
-        store.images.mark_had_labels([source])
+        for task in store.tasks.with_source(source)[:1]:
+            if task.state == "open":
+                studio.add_annotation(task.id, imported_regions(targets, schema))
+        store.images.note_import([source], numbers)
         yield done / len(labels)

@@ -9,6 +9,7 @@ from backend.studio.interface import new_config, with_labels
 from backend.studio.sync import sync_schema
 from backend.workspace import Workspace
 from labelstudio_config import FOLDER
+from ubt_core.errors import UserError
 
 
 def open_embedded_project(workspace: Workspace, url: str, labels: Sequence[str]) -> Studio:
@@ -25,6 +26,12 @@ def open_embedded_project(workspace: Workspace, url: str, labels: Sequence[str])
                     expert_instruction=(FOLDER / "instructions.html").read_text(),
                 )
                 .id
+            )
+        elif link.project not in [project.id for project in open_api(url, token).projects.list()]:
+            raise UserError(
+                "The project was deleted in Label Studio. Its labels are still here: run "
+                "`ubt export OUT`, then `ubt up` with --annotations OUT/annotations/instances.json "
+                "and a new --workspace."
             )
         assert link.project is not None
         studio = Studio(url, token, link.project)
@@ -43,8 +50,8 @@ def invitation(studio: Studio) -> str:
 
 
 def _add_labels(studio: Studio, schema: Schema, labels: Sequence[str]) -> None:
-    present = {name for label in schema.labels for name in (label.name, label.alias)}
-    if missing := [name for name in labels if name not in present]:
+    """A class that was once removed or renamed in Label Studio stays so."""
+    if missing := [name for name in labels if name not in schema.class_numbers()]:
         config = studio.api.projects.get(studio.project).label_config or ""
         extended = with_labels(config, schema.labels[0].control, missing)
         studio.api.projects.update(studio.project, label_config=extended)

@@ -31,12 +31,13 @@ def sync(workspace: Workspace, studio: Studio, *, full: bool = False) -> None:
                 overlap = timedelta(seconds=0 if settled else OVERLAP_SECONDS)
                 since = datetime.fromisoformat(mark.newest_change) - overlap
                 _read(store, studio, since.strftime("%Y-%m-%dT%H:%M:%S.%fZ"))
-            if total != store.tasks.counts().total():
+            ours = store.tasks.counts().total()
+            if ours != total and ours != studio.newest_change()[1]:  # it may have grown since
                 _read_all(store, studio)
         with store.editing(SyncMark) as mark:
             if newest != mark.newest_change:
                 mark.newest_change, mark.noticed_at = newest, time.time()
-            mark.synced_at, mark.task_count = started, total
+            mark.synced_at, mark.task_count = started, store.tasks.counts().total()
 
 
 def sync_schema(store: Store, studio: Studio) -> None:

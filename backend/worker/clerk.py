@@ -7,7 +7,7 @@ from backend.backups import back_up
 from backend.store.facts import Link
 from backend.studio.client import Studio
 from backend.studio.folder import add_tasks, check_folder
-from backend.studio.sync import sync
+from backend.studio.sync import note_change, sync
 from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
 
@@ -36,7 +36,8 @@ class Clerk:
                 if audit:
                     next_audit = time.monotonic() + AUDIT_SECONDS
                     back_up(self._workspace)
-                    self._store.images.retry_downloads()
+                    if self._store.images.retry_downloads():
+                        note_change(self._store)
                 next_poll = time.monotonic() + POLL_SECONDS
 
     def follow_folder(self) -> None:

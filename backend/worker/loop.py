@@ -1,6 +1,7 @@
 """The worker's loop. It works in short steps, and serves annotators between any two."""
 
 import logging
+import sqlite3
 import time
 from contextlib import suppress
 
@@ -40,6 +41,8 @@ def work(workspace: Workspace) -> None:
                     worker = Worker(workspace, store, studio, pools, reporter, *opened)
                 else:
                     time.sleep(IDLE_SECONDS)
+            except sqlite3.IntegrityError:  # a task was deleted while it was being scored
+                pools.invalidate()
             except ImageError as error:
                 log.warning("Left out %s", error)
                 store.images.mark_broken(error.path, error.reason)

@@ -99,7 +99,8 @@ class Pools:
 
     def training_pool(self) -> Pool:
         """What a round learns from. Skipped images are no part of it."""
-        later = {label.task.id for label in self.waiting_labels()[:-NEW_LABELS_A_ROUND]}
+        boxes_last = sorted(self.waiting_labels(), key=lambda x: len(x.reading.boxes) > 0)
+        later = {label.task.id for label in boxes_last[:-NEW_LABELS_A_ROUND]}
         labels = [x for x in self.labels[-WORKING_SET:] if x.task.id not in later]
         return Pool.apart(
             self.schema.class_names,

@@ -15,13 +15,15 @@ from backend.studio.regions import prediction
 from backend.worker.pools import Pools
 from backend.workspace import Workspace
 from ubt_core.boxes import Boxes
-from ubt_core.data.held_out import held_out_wanted, is_reserved
+from ubt_core.data.held_out import ENOUGH_HELD_OUT, held_out_wanted, is_reserved
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Pool
 from ubt_core.model import MOST_SUGGESTIONS, Model
 from ubt_core.selection import COMPARED, Selector
 
 HEAD = 10
+HELD_OUT_GAP = 7
+"""After an import many are due at once, and come at least this many images apart."""
 
 
 def priority(edition: int, place: int) -> float:
@@ -126,6 +128,9 @@ class Queue:
         drawn = self._store.tasks.held_out()
         wanted = held_out_wanted(self._pools.submitted_count)
         if len(drawn) >= wanted or any(task.state == "open" for task in drawn):
+            return
+        lately = any(label.task.held_out for label in self._pools.labels[-HELD_OUT_GAP:])
+        if lately and len(drawn) >= ENOUGH_HELD_OUT:
             return
         known = {label.example.image.digest for label in self._pools.labels}
         for task in self._pools.open.values():

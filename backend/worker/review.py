@@ -1,6 +1,6 @@
 """Chooses the labelled tasks that deserve a second look."""
 
-from backend.labels import Labelled
+from backend.labels import REPLACED, Labelled
 from backend.store.database import Store
 from backend.studio.annotations import origins, was_revisited
 from backend.studio.client import Studio
@@ -41,13 +41,21 @@ class Reviewer:
 
     def publish(self) -> None:
         found = [(f, label.task.id) for label in self._pools.labels if (f := self._finding(label))]
+        found += [
+            ((CERTAIN, f"Not used: {REPLACED}"), task.id) for task in self._store.tasks.replaced()
+        ]
         strongest = sorted(found, key=lambda entry: -entry[0][0])[:MOST_LISTED]
         show_for_review(self._store, self._studio, {id_: reason for (_, reason), id_ in strongest})
 
     def _finding(self, label: Labelled) -> Finding | None:
+        if fault := self._fault(label):
+            return fault
         if unknown := label.example.targets.unknown_classes:
             names = ", ".join(self._pools.schema.class_names[number] for number in sorted(unknown))
-            return LEAST_STRENGTH, f"Labelled before {names} existed"
+            return LEAST_STRENGTH, f"Not yet searched for {names}"
+        return None
+
+    def _fault(self, label: Labelled) -> Finding | None:
         if was_revisited(label.task.annotation or {}):
             return None
         if label.reading.faults:

@@ -11,7 +11,7 @@ from backend.worker.pools import NEW_LABELS_A_ROUND, Pools
 from backend.worker.queue import HEAD, Queue
 from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
-from ubt_core.data.held_out import ENOUGH_HELD_OUT
+from ubt_core.data.held_out import ENOUGH_HELD_OUT, is_reserved
 from ubt_core.errors import UserError
 from ubt_core.learner import Learner
 from ubt_core.model import Model
@@ -25,7 +25,9 @@ LATER_ROUND = Length(seconds=10, steps=20)
 SETTLED_SECONDS = 120.0
 """Training on unchanged labels stops after this long."""
 COMPARISON = Length(seconds=60, steps=450)
-NEW_IMAGES_A_ROUND = 4
+POOL_GROWTH = 2
+"""Images embedded each round, beyond those that labelling used up."""
+RESTING_POOL_GROWTH = 12
 AUGMENTED_A_ROUND = 4
 
 log = logging.getLogger(__name__)
@@ -165,8 +167,10 @@ class Rounds:
     def _embed_some_of_the_pool(self) -> None:
         """Enough to keep the head supplied, and more while no new label is waiting."""
         pools = self._pools
-        needed = max(NEW_IMAGES_A_ROUND, 2 * HEAD - len(pools.ready()))
-        tasks = pools.not_embedded()[: needed + 3 * NEW_IMAGES_A_ROUND]
+        usable = sum(not is_reserved(task.image) for task in pools.ready() if task.image)
+        used_up = pools.submitted_count - self._last.labels_seen if self._last else 0
+        needed = min(max(POOL_GROWTH + used_up, 2 * HEAD - usable), 2 * HEAD)
+        tasks = pools.not_embedded()[: needed + RESTING_POOL_GROWTH]
         for done, task in enumerate(tasks):
             if done >= needed and not self._seconds_on_these_labels():
                 break

@@ -92,8 +92,11 @@ class Annotator:
         with self.page.expect_response(lambda response: "next_task" in response.url) as served:
             press()
         self.task = served.value.json()
+        self.wait_for_task(self.task["id"])
+
+    def wait_for_task(self, task_id):
         self.page.wait_for_function(
-            f"""window.Htx?.task?.id == {self.task["id"]} && !Htx.isLoading && !Htx.isSubmitting
+            f"""window.Htx?.task?.id == {task_id} && !Htx.isLoading && !Htx.isSubmitting
                 && Htx.annotationStore.selected?.names.get('image').imageIsLoaded"""
         )
         self.page.wait_for_timeout(500)

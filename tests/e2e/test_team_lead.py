@@ -29,6 +29,7 @@ def job(tmp_path_factory):
     coco["images"] = [i for i in coco["images"] if i["file_name"] in ordinary[:IMPORTED]]
     ids = {image["id"] for image in coco["images"]}
     coco["annotations"] = [box for box in coco["annotations"] if box["image_id"] in ids][1:]
+    coco["categories"].append({"id": 9, "name": MARKUP})
     (folder / "some.json").write_text(json.dumps(coco))
     (folder / "images" / f"{MARKUP}.jpg").write_text("not a picture")
     return folder
@@ -43,7 +44,7 @@ def arguments(job, saved):
 def assistant(job, arguments):
     assistant = Assistant(job / "workspace")
     try:
-        yield assistant.start(*arguments, "--labels", MARKUP)
+        yield assistant.start(*arguments)
     finally:
         assistant.stop()
 
@@ -88,7 +89,7 @@ def test_held_out_images_come_without_boxes_and_give_a_score(assistant, job):
     assert wait_for(lambda: assistant.status()["held_out"])["ap50"] > 80
 
 
-def test_a_dropped_box_is_in_the_review_tab_until_the_annotation_is_updated(browser, assistant):
+def test_a_dropped_box_is_in_the_review_tab(browser, assistant):
     def suspect():
         return next(
             (t for t in assistant.tasks() if "ubt_review" in t["data"] and t["id"] == 1), None
@@ -103,6 +104,7 @@ def test_a_dropped_box_is_in_the_review_tab_until_the_annotation_is_updated(brow
     reviewer.screenshot("5-review-tab")
     reviewer.page.get_by_text(reason).first.click()
     expect(reviewer.page.get_by_text(MARKUP).first).to_be_visible(timeout=60_000)
+    reviewer.wait_for_task(1)
     reviewer.screenshot("6-review-task")
     assert reviewer.page.title() != "run"
     reviewer.page.close()
@@ -146,12 +148,13 @@ def test_every_button(page, assistant, tmp_path):
     press("Pause")
 
 
-def test_updating_an_annotation_clears_it_from_review(assistant):
-    [annotation] = assistant.api.get("/api/tasks/1/annotations/").json()
-    assistant.api.patch(
-        f"/api/annotations/{annotation['id']}/", json={"result": annotation["result"]}
-    )
-    wait_for(lambda: "ubt_review" not in assistant.api.get("/api/tasks/1/").json()["data"])
+def test_updating_an_annotation_clears_it_from_review(browser, assistant):
+    reviewer = Annotator(browser, assistant)
+    reviewer.visit("data?task=1")
+    reviewer.wait_for_task(1)
+    reviewer.page.get_by_role("button", name="submit").first.click(timeout=10_000)
+    wait_for(lambda: "ubt_review" not in assistant.api.get("/api/tasks/1/").json()["data"], 60)
+    reviewer.page.close()
 
 
 def test_suggestions_are_exported_apart(assistant, tmp_path):
@@ -173,3 +176,24 @@ def test_running_again_imports_nothing_twice(assistant, arguments, job, fruit):
     shutil.copy(fruit / "images/fruit-0001.jpg", job / "images/late.jpg")
     wait_for(lambda: "late.jpg" in map(file_name, assistant.tasks()))
     assert "BROKEN" not in assistant.run("doctor")
+
+
+def test_a_moved_file_keeps_its_task(assistant, job):
+    name = file_name(assistant.tasks()[1])
+    (job / "images/sorted").mkdir()
+    (job / "images" / name).rename(job / "images/sorted" / name)
+    wait_for(lambda: file_name(assistant.tasks()[1]) == f"sorted/{name}")
+    assert assistant.api.get(assistant.tasks()[1]["data"]["image"]).content.startswith(b"\xff\xd8")
+
+
+def test_a_backup_restores_what_was_deleted(assistant):
+    before = assistant.tasks()
+    assistant.api.delete(f"/api/annotations/{before[2]['annotations'][0]['id']}/")
+    assistant.api.delete(f"/api/tasks/{before[3]['id']}/")
+    assert "Restored 2 " in assistant.run(
+        "restore", max((assistant.workspace / "backups").iterdir())
+    )
+    counts = [
+        {file_name(t): t["total_annotations"] for t in ts} for ts in (before, assistant.tasks())
+    ]
+    assert counts[0] == counts[1]

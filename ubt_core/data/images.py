@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import struct
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -169,5 +170,5 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise ImageError(path, "not a readable image; save it as JPEG or PNG") from error
     except PermissionError as error:
         raise ImageError(path, "permission denied; make the file readable") from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error) as error:
         raise ImageError(path, f"the file is damaged ({error}); replace it") from error

@@ -17,7 +17,8 @@ def assign_sides(images: Sequence[ImageFile], fixed: Mapping[str, Side]) -> dict
     """A side for each picture, by content. Those in `fixed` keep theirs.
 
     New near-duplicates go together, to the side of any fixed image they resemble.
-    If they resemble both sides they go to neither, as either would leak.
+    If they resemble both sides they go to neither, as either would leak. A group larger than
+    the whole validation share, such as the frames of a fixed camera, is trained on.
     """
     sketch_of = {image.digest: image.sketch for image in images}
     digests = sorted(sketch_of)
@@ -37,7 +38,9 @@ def assign_sides(images: Sequence[ImageFile], fixed: Mapping[str, Side]) -> dict
                 else:
                     group.append(other)
         touched.discard("neither")
-        by_lot: Side = "val" if int(digest[-8:], 16) < VALIDATION_SHARE * 16**8 else "train"
+        drawn = int(digest[-16:-8], 16) < VALIDATION_SHARE * 16**8
+        too_large = len(group) > max(VALIDATION_SHARE * len(digests), 2)
+        by_lot: Side = "val" if drawn and not too_large else "train"
         side: Side = "neither" if len(touched) > 1 else touched.pop() if touched else by_lot
         sides |= dict.fromkeys((digests[member] for member in group), side)
     return sides

@@ -49,7 +49,9 @@ def estimate_share(hits: ArrayLike, totals: ArrayLike) -> Estimate:
     if images < 1.5:
         return Estimate(float(share), 0.0, 1.0)
     variance = ((hit - share * total) ** 2).sum() / total.sum() ** 2 * images / (images - 1)
-    boxes = min(total.sum(), share * (1 - share) / variance) if variance else images
+    # With no spread to go by, the worth lies between one box an image and every box.
+    worth = share * (1 - share) / variance if variance else math.sqrt(images * total.sum())
+    boxes = min(total.sum(), worth)
     z = Z_90 * (1 + 1.1 / (images - 1))  # close to Student's t
     centre = (share + z**2 / (2 * boxes)) / (1 + z**2 / boxes)
     half = z * math.sqrt(share * (1 - share) / boxes + z**2 / (4 * boxes**2)) / (1 + z**2 / boxes)

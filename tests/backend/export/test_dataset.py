@@ -129,6 +129,26 @@ def test_a_lost_file_is_reported_and_the_rest_go_on(exported, folder, tmp_path):
     )
 
 
+def test_a_replaced_picture_waits_for_its_boxes_to_be_checked(
+    exported, take_in, folder, studio, tmp_path
+):
+    exported()
+    Image.open(folder / NAMES[0]).rotate(180).save(folder / NAMES[0])
+    Image.open(folder / NAMES[1]).save(folder / NAMES[1], quality=90)
+    take_in(folder)
+    assert [image["id"] for image in exported()["images"]] == [2, 3, 6]
+    assert "task 1: the picture was replaced" in (tmp_path / "out/README.md").read_text()
+    studio.annotate(1, [CAT])
+    assert len(exported()["images"]) == 4
+
+
+def test_an_import_is_no_negative_for_classes_that_its_file_lacks(exported, store, studio):
+    studio.annotate(5, [CAT], lead_time=None)
+    store.images.note_import([store.tasks.get(5).source], [1])
+    [image] = [image for image in exported()["images"] if image["id"] == 5]
+    assert image["not_exhaustive_category_ids"] == [1]
+
+
 def test_other_files_are_never_overwritten(exported, workspace, tmp_path):
     exported()
     (tmp_path / "out/images/mine.txt").write_text("notes")

@@ -5,8 +5,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from backend.studio.client import Studio
+from backend.studio.client import Studio, StudioError
 from backend.studio.downloads import with_image
+from tests.e2e.harness import free_port
 
 TOKEN = "a" * 40
 
@@ -71,3 +72,9 @@ def test_task_data_reaches_no_other_local_server_file_or_api(serve, fetch, fruit
     assert fetch(url, str(fruit / "images/fruit-0001.jpg")).problem
     assert fetch(url, "/data/../api/projects/").problem
     assert seen == asked == []
+
+
+def test_an_outage_is_not_held_against_the_image(fetch, store):
+    with pytest.raises(StudioError, match="Cannot reach"):
+        fetch(f"http://127.0.0.1:{free_port()}", "/data/upload/1/a.jpg")
+    assert not store.images.problems()

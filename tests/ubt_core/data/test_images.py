@@ -1,6 +1,8 @@
+import hashlib
 import os
 import struct
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -106,3 +108,10 @@ def test_near_duplicates_share_a_side_and_sides_never_move(tmp_path, fruit):
         assert [sides[image.digest] for image in copies] == [sides[i.digest] for i in originals]
     torn = assign_sides([originals[0], copies[0]], {originals[0].digest: "val"})
     assert set(torn.values()) == {"val"}
+
+
+def test_the_frames_of_a_fixed_camera_are_trained_on(pool):
+    for start in range(20):
+        digests = (hashlib.sha256(bytes([start, n])).hexdigest() for n in range(10))
+        frames = [replace(pool.unlabelled[0], digest=digest) for digest in digests]
+        assert set(assign_sides(frames, {}).values()) == {"train"}
