@@ -27,7 +27,7 @@ def open_embedded_project(workspace: Workspace, url: str, labels: Sequence[str])
                 )
                 .id
             )
-        elif link.project not in [project.id for project in open_api(url, token).projects.list()]:
+        elif not open_api(url, token).projects.list(ids=str(link.project)).items:
             raise UserError(
                 "The project was deleted in Label Studio. Its labels are still here: run "
                 "`ubt export OUT`, then `ubt up` with --annotations OUT/annotations/instances.json "
