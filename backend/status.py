@@ -57,9 +57,11 @@ class Status:
 
     @property
     def doing(self) -> str:
-        if self.activity.stage == "Waiting for labels":
-            return "Waiting for labels: submit three images, at least one with a box"
-        return self.activity.stage
+        stage = self.activity.stage
+        untrained = self.running and not self.last_round and not self.tasks["labelled"]
+        if untrained or stage == "Waiting for labels":
+            return f"{stage}. Training starts once three images are submitted, one with a box"
+        return stage
 
     def as_json(self) -> dict[str, Any]:
         last, served = self.last_round, self.served_round

@@ -1,5 +1,6 @@
 """The `ubt` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import io
 import os
 import sqlite3
 import sys
@@ -23,6 +24,8 @@ for module in (serving, project, exporting, offline):
 def main() -> None:
     # Torch's threads spin while they wait, which on a busy machine is many times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     console.show_warnings()
     try:
         app(prog_name="ubt")

@@ -21,7 +21,7 @@ def open_embedded_project(workspace: Workspace, url: str, labels: Sequence[str])
             link.project = (
                 open_api(url, token)
                 .projects.create(
-                    title=f"{Path(link.image_folder or '').name[:40]} (boxes)",
+                    title="/".join(Path(link.image_folder or "").parts[-2:]).rjust(3, "/")[-50:],
                     label_config=new_config(labels),
                     expert_instruction=(FOLDER / "instructions.html").read_text(),
                 )

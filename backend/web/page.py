@@ -124,7 +124,7 @@ def _charts(store: Store, status: Status) -> dict[str, Chart | None]:
         "Strict": [(end, _in_percent(e.strict_edits_saved)) for end, e in aided],
     }
     seconds = {
-        "Pre-filled": [(end, effort.seconds_per_image) for end, effort in aided],
+        "Usual": [(end, effort.seconds_per_image) for end, effort in aided],
         "Held out, without boxes": [(end, effort.seconds_per_image) for end, effort in unaided],
     }
     quality = {

@@ -9,6 +9,7 @@ from backend.store.database import Store
 from backend.store.facts import Controls
 from backend.studio.client import Studio
 from backend.studio.sync import sync
+from backend.worker.cores import CoreShare
 from backend.worker.opening import open_learner
 from backend.worker.pools import Pools
 from backend.worker.queue import Queue
@@ -70,6 +71,7 @@ class Worker:
         self._rounds = Rounds(
             workspace, store, pools, self._queue, reporter, self._during_training, learner, version
         )
+        self._cores = CoreShare()
         self._asked = False
 
     def take_a_turn(self) -> None:
@@ -123,6 +125,7 @@ class Worker:
 
     def _attend(self) -> bool:
         """Serve annotators. Returns whether anything had changed."""
+        self._cores.adjust()
         self._queue.answer_requests()
         if changed := self._pools.refresh() | self._rounds.serve_chosen_model():
             with self._reporter.surviving("publishing"):

@@ -44,7 +44,8 @@ class Reviewer:
         found += [
             ((CERTAIN, f"Not used: {REPLACED}"), task.id) for task in self._store.tasks.replaced()
         ]
-        strongest = sorted(found, key=lambda entry: -entry[0][0])[:MOST_LISTED]
+        most = min(MOST_LISTED, 5 + len(self._pools.labels) // 5)  # never most of a small job
+        strongest = sorted(found, key=lambda entry: -entry[0][0])[:most]
         show_for_review(self._store, self._studio, {id_: reason for (_, reason), id_ in strongest})
 
     def _finding(self, label: Labelled) -> Finding | None:

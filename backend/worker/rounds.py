@@ -168,8 +168,10 @@ class Rounds:
         """Enough to keep the head supplied, and more while no new label is waiting."""
         pools = self._pools
         usable = sum(not is_reserved(task.image) for task in pools.ready() if task.image)
-        used_up = pools.submitted_count - self._last.labels_seen if self._last else 0
-        needed = min(max(POOL_GROWTH + used_up, 2 * HEAD - usable), 2 * HEAD)
+        needed = HEAD - usable  # the first boxes wait for nothing more
+        if self._last:
+            used_up = pools.submitted_count - self._last.labels_seen
+            needed = min(max(POOL_GROWTH + used_up, HEAD + needed), HEAD)
         tasks = pools.not_embedded()[: needed + RESTING_POOL_GROWTH]
         for done, task in enumerate(tasks):
             if done >= needed and not self._seconds_on_these_labels():

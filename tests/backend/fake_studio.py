@@ -1,4 +1,4 @@
-"""A project in memory with `Studio`'s reading calls. The end-to-end tests use the real one."""
+"""A project in memory with `Studio`'s calls. The end-to-end tests use the real one."""
 
 import copy
 import itertools
@@ -18,6 +18,7 @@ class FakeStudio:
     def __init__(self, labels):
         self.config = new_config(labels)
         self.tasks = {}
+        self.predictions = {}
         self._ids = itertools.count(1)
 
     def add_tasks(self, tasks):
@@ -58,3 +59,10 @@ class FakeStudio:
 
     def with_annotations(self, task_ids):
         return [copy.deepcopy(self.tasks[id_]) for id_ in task_ids]
+
+    def publish(self, predictions):
+        self.predictions |= predictions
+
+    def set_data(self, key, values):
+        for id_, value in values.items():
+            self.tasks[id_]["data"][key] = value

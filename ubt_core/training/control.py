@@ -1,6 +1,7 @@
 """What unlabelled images add on this data, by experiment."""
 
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any
 
 from ubt_core.data.pool import Pool
@@ -8,7 +9,7 @@ from ubt_core.detectors.protocol import Detector
 from ubt_core.detectors.suppression import detect
 from ubt_core.evaluation.average_precision import average_precision
 from ubt_core.training.recipe import Length, Recipe
-from ubt_core.training.trainer import Trainer
+from ubt_core.training.trainer import DivergedError, Trainer
 
 
 def with_and_without_unlabelled(
@@ -18,8 +19,9 @@ def with_and_without_unlabelled(
     scores = []
     for arm, settings in enumerate((recipe, recipe.supervised())):
         trainer = Trainer(detector, len(pool.classes), settings)
-        for share in trainer.train(pool, length):
-            yield "Measuring what unlabelled images add", (arm + share) / 2
+        with suppress(DivergedError):  # it is then scored as it stood
+            for share in trainer.train(pool, length):
+                yield "Measuring what unlabelled images add", (arm + share) / 2
         found = [detect(trainer.teacher, detector.plain_view(e.image)) for e in pool.held_out]
         scores.append(average_precision(found, pool.held_out, pool.classes).ap)
     return scores

@@ -4,9 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.formats.pairing import example, labelled_size, pair_with_images
@@ -29,7 +29,7 @@ class _Image(_Record):
 
 class _Category(_Record):
     id: str
-    name: str
+    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     supercategory: str | None = None
 
 

@@ -64,7 +64,9 @@ def _read_names(path: Path) -> list[str]:
             names = (
                 listed if isinstance(listed, list) else [listed[str(n)] for n in range(len(listed))]
             )
-        except (yaml.YAMLError, KeyError, TypeError) as error:
+        except yaml.YAMLError as error:
+            raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        except (KeyError, TypeError) as error:
             raise UserError(f"{path} needs `names`: a list, or names by number from 0.") from error
     else:
         names = [line.strip() for line in _read_text(path).strip().splitlines()]

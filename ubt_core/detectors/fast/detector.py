@@ -53,10 +53,16 @@ class FastDetector:
         sample = sorted(images, key=lambda image: image.digest)[:PROJECTION_IMAGES]
         framings = [Framing(image, 0, settings.patches) for image in sample]
         key = f"projection {TRANSFORMER} {CNN} {settings.patches} {[i.digest for i in sample]}"
-        tensors = TensorCache(cache).get(
-            key, lambda: Projection.fit([_embed(framing) for framing in framings]).tensors
-        )
-        return cls(settings, Projection(tensors), cache)
+        embedded: dict[Framing, Maps] = {}
+
+        def fit() -> dict[str, Tensor]:
+            embedded.update((framing, _embed(framing)) for framing in framings)
+            return Projection.fit(list(embedded.values())).tensors
+
+        detector = cls(settings, Projection(TensorCache(cache).get(key, fit)), cache)
+        for framing, features in embedded.items():
+            detector._maps(framing, features)
+        return detector
 
     @classmethod
     def load(cls, folder: Path, settings: dict[str, Any], cache: Path | None) -> FastDetector:
@@ -108,9 +114,9 @@ class FastDetector:
     def _key(self, framing: Framing) -> str:
         return f"{self.projection.digest} {framing.image.digest} {framing.number} {framing.grid}"
 
-    def _maps(self, framing: Framing) -> Maps:
+    def _maps(self, framing: Framing, features: Maps | None = None) -> Maps:
         def compute() -> dict[str, Tensor]:
-            return _quantised(self.projection(_embed(framing)))
+            return _quantised(self.projection(features or _embed(framing)))
 
         stored = self._cache.get(self._key(framing), compute) if self._cache else compute()
         return _restored(stored, self._device)
