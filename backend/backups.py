@@ -18,6 +18,7 @@ KEPT = 30
 
 class _Entry(BaseModel):
     source: str
+    digest: str | None
     annotation: dict[str, Any]
 
 
@@ -25,7 +26,10 @@ def back_up(workspace: Workspace) -> None:
     """Write a new copy, unless the newest one is the same."""
     with workspace.store() as store:
         labelled = store.tasks.in_state("labelled")
-        tasks = [{"source": task.source, "annotation": task.annotation} for task in labelled]
+        tasks = [
+            {"source": t.source, "digest": t.image and t.image.digest, "annotation": t.annotation}
+            for t in labelled
+        ]
     text, copies = json.dumps(tasks), sorted(workspace.backups.glob("annotations-*.json"))
     if not tasks or (copies and copies[-1].read_text() == text):
         return
@@ -43,14 +47,15 @@ def restore(workspace: Workspace, studio: Studio, backup: Path) -> int:
     restored = 0
     with workspace.store() as store:
         for entry in entries:
-            tasks, result = store.tasks.with_source(entry.source), entry.annotation["result"]
+            source = store.images.present_source(entry.source, entry.digest)
+            tasks, result = store.tasks.with_source(source), entry.annotation["result"]
             if any(task.state == "labelled" for task in tasks):
                 continue
             if tasks:
                 studio.add_annotation(tasks[0].id, result)
             else:
                 annotations = [{"result": result, "ground_truth": False}]
-                data = {store.get(Schema).data_key: entry.source}
+                data = {store.get(Schema).data_key: source}
                 studio.add_tasks([{"data": data, "annotations": annotations}])
             restored += 1
     sync(workspace, studio)

@@ -101,6 +101,14 @@ class Images:
         )
         return {by_digest[digest]: source for digest, source in rows if digest in by_digest}
 
+    def present_source(self, source: str, digest: str | None) -> str:
+        """The source under which an image is known now, as its file may have moved."""
+        for column, value in (("source", source), ("digest", digest)):
+            query = f"SELECT source FROM images WHERE {column} = ?"
+            if row := self._db.execute(query, [value]).fetchone():
+                return row["source"]
+        return source
+
     def in_folder(self) -> list[ImageFile]:
         rows = self._db.execute("SELECT * FROM images WHERE stamp IS NOT NULL ORDER BY name")
         return list(filter(None, map(self.from_row, rows)))
