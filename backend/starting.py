@@ -15,7 +15,7 @@ from backend.studio.client import Studio, explained
 from backend.studio.folder import add_tasks, adopt_folder, check_folder
 from backend.studio.imports import label_open_tasks, new_labels
 from backend.studio.interface import new_config
-from backend.studio.project import invitation, open_embedded_project
+from backend.studio.project import open_embedded_project
 from backend.studio.sync import sync, sync_schema
 from backend.versions import Versions
 from backend.workspace import Workspace
@@ -84,7 +84,9 @@ def up(
             with store.editing(Link) as link:
                 link.public_url = f"http://{public}:{studio_port}"
             if host not in (LOOPBACK, "localhost"):
-                service.notes.append(f"Invite your team with {link.public_url}{invitation(studio)}")
+                service.notes.append(
+                    f"Invite your team with {link.public_url}{studio.invitation()}"
+                )
             service.attach(studio, service.local_url, f"http://{public}:{port}")
         yield service
 

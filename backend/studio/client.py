@@ -146,15 +146,20 @@ class Studio:
                     )
 
     def remove_predictions(self) -> None:
-        """Delete ours, and no other model's. The SDK has no call for this."""
-        with explained(self.url):
-            response = http_client(self.url).request(
-                "DELETE",
-                f"{self.url}/api/projects/{self.project}/model-versions/",
-                json={"model_version": MODEL_VERSION},
-                headers=self.api.get_auth_headers(),
-            )
-            response.raise_for_status()
+        """Delete ours, and no other model's."""
+        path = f"/api/projects/{self.project}/model-versions/"
+        self._call("DELETE", path, {"model_version": MODEL_VERSION})
+
+    def invitation(self) -> str:
+        """The path at which a new member can sign up."""
+        return self._call("GET", "/api/invite").json()["invite_url"]
+
+    def _call(self, method: str, path: str, body: Json | None = None) -> httpx.Response:
+        """For the routes that the SDK lacks."""
+        with explained(self.url), http_client(self.url) as http:
+            headers = self.api.get_auth_headers()
+            response = http.request(method, self.url + path, json=body, headers=headers)
+            return response.raise_for_status()
 
     def _by_id(self, task_ids: Sequence[int], fields: str) -> Iterator[Json]:
         for start in range(0, len(task_ids), IDS_PER_REQUEST):

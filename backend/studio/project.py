@@ -43,12 +43,6 @@ def open_embedded_project(workspace: Workspace, url: str, labels: Sequence[str])
     return studio
 
 
-def invitation(studio: Studio) -> str:
-    """The path at which a new member can sign up."""
-    with explained(studio.url):
-        return studio.api.organizations.get_invite().invite_url or ""
-
-
 def _add_labels(studio: Studio, schema: Schema, labels: Sequence[str]) -> None:
     """A class that was once removed or renamed in Label Studio stays so."""
     if missing := [name for name in labels if name not in schema.class_numbers()]:

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from backend.studio import embedded
+from backend.studio.client import Studio
 from backend.workspace import LOGIN, Workspace
 from tests.e2e.harness import Assistant, free_port, true_boxes, wait_for
 
@@ -151,6 +152,12 @@ def test_nothing_is_lost_or_left_running_when_processes_are_killed(assistant, te
     boxes = json.loads((tmp_path / "out/annotations/instances.json").read_text())["annotations"]
     assert Counter(box["task_id"] for box in boxes) == team.box_counts()
     assert "Traceback" not in assistant.log.read_text()
+
+
+def test_an_invitation_leads_to_the_sign_up_page(team):
+    path = Studio(team.url, team.token, team.project).invitation()
+    assert "token=" in path
+    assert httpx.get(team.url + path, trust_env=False).status_code == 200
 
 
 def test_disconnecting_puts_everything_back(assistant, team):
