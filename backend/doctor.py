@@ -28,7 +28,7 @@ class Doctor:
     def checks(self) -> Iterator[tuple[str, Callable[[], None]]]:
         """Each link's name, and a test that raises `UserError` with the remedy."""
         yield "Disk space", self._disk
-        yield "Pretrained weights", self._weights
+        yield "Pretrained weights", hub.fetch_backbones
         yield "Backend", self._backend
         yield "Backend → Label Studio", self._project
         yield "Label Studio → backend", self._connection
@@ -42,10 +42,6 @@ class Doctor:
             raise UserError(
                 f"Only {free // 10**6} MB are free for {self._workspace.root}. Make room."
             )
-
-    def _weights(self) -> None:
-        for model in (hub.TRANSFORMER, hub.CNN):
-            hub.model_folder(model)
 
     def _backend(self) -> None:
         url = self._link.local_url

@@ -55,8 +55,7 @@ class Service:
             store.put(Problems())
             store.images.retry_downloads()
             with stage("Fetching pretrained weights", progress):
-                for model in (hub.TRANSFORMER, hub.CNN):
-                    hub.model_folder(model)
+                hub.fetch_backbones()
             serve_in_background(workspace, listener)
             yield cls(workspace, store, f"http://{reachable(host)}:{port}", stack)
 

@@ -26,19 +26,29 @@ PASSED_VARIABLES = ("PATH", "HOME", "LANG", "LC_", "TMPDIR", "SSL_", "REQUESTS_C
 """Label Studio reads settings such as HOST and DEBUG without a prefix, so few get through."""
 
 
-def install(version: str = LABEL_STUDIO_VERSION) -> Path:
+def install() -> Path:
     """Label Studio's environment, made at first use and shared by all workspaces.
 
     It holds an empty database too, as making one takes half a minute and copying it no time.
     """
-    folder = user_cache_path("ubt", ensure_exists=True) / f"label-studio-{version}"
+    folder = user_cache_path("ubt", ensure_exists=True) / f"label-studio-{LABEL_STUDIO_VERSION}"
     python, uv = folder / "bin/python", find_uv_bin()
     with FileLock(f"{folder}.lock"):
         if not ((folder / DATABASE).exists() and python.exists()):
             _run(
                 [uv, "-q", "venv", "--clear", "--python", os.path.realpath(sys.executable), folder]
             )
-            _run([uv, "-q", "pip", "install", "--python", python, f"label-studio=={version}"])
+            _run(
+                [
+                    uv,
+                    "-q",
+                    "pip",
+                    "install",
+                    "--python",
+                    python,
+                    f"label-studio=={LABEL_STUDIO_VERSION}",
+                ]
+            )
             settings = _environment(BASE_DATA_DIR=str(folder / "data"))
             _run([python, "-m", "label_studio.server", "version"], settings)
             (folder / "data" / DATABASE).rename(folder / DATABASE)

@@ -43,8 +43,9 @@ class Pools:
         mark = store.get(SyncMark)
         if changed := (revision := (mark.revision, mark.task_count)) != self._revision:
             self._revision = revision
-            known = self.labels if self.schema == store.get(Schema) else []
-            self.schema = store.get(Schema)
+            schema = store.get(Schema)
+            known = self.labels if schema == self.schema else []
+            self.schema = schema
             self.submitted_count = store.tasks.count("labelled")
             self.labels = read_labels(store, known)
             self.fingerprint = self.submitted_count + sum(
