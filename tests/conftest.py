@@ -1,7 +1,7 @@
 import hypothesis
 import pytest
 
-from ubt_core.api import readable_images
+from ubt_core.api.inputs import readable_images
 from ubt_core.data.formats.coco import read_coco
 from ubt_core.data.pool import Pool
 from ubt_core.data.synthetic import write_fruit_dataset
@@ -16,7 +16,7 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def features_stay_out_of_the_home_folder(cache, monkeypatch):
-    monkeypatch.setattr("ubt_core.api.feature_cache", lambda: cache)
+    monkeypatch.setattr("ubt_core.api.inputs.user_cache_path", lambda name: cache.parent)
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +35,7 @@ def pool(fruit):
 
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("features")
+    return tmp_path_factory.mktemp("cache") / "features"
 
 
 @pytest.fixture(scope="session")

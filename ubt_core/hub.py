@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
 from ubt_core.errors import UserError
 
 TRANSFORMER = "facebook/dinov2-small"
 CNN = "timm/resnet18.a1_in1k"
+DETR = "facebook/detr-resnet-50"
 
 
 def model_folder(model: str, files: tuple[str, ...] = ("config.json", "model.safetensors")) -> Path:
     """The local folder of a model's files. Once they are on disk, the hub is not asked again."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache  # slow to import
+
     try:
         for file in files:
             cached = try_to_load_from_cache(model, file)

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from backend.cli import console, exporting, offline, project, serving
+from backend.cli import console, exporting, offline, project, serving, simulating
 from ubt_core.errors import UserError, describe
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (serving, project, exporting, offline):
+for module in (serving, project, exporting, offline, simulating):
     app.add_typer(module.commands)
 
 

@@ -17,3 +17,8 @@ Port = Annotated[int, Option(min=1, max=65535, metavar="N", help="The backend's 
 StudioPort = Annotated[int, Option(min=1, max=65535, metavar="N", help="Label Studio's port.")]
 NoBrowser = Annotated[bool, Option("--no-browser", help="Don't open a browser.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The random seed.")]
+Annotations = Annotated[
+    Path, Option(metavar="PATH", help="A COCO file, or a folder of YOLO or Pascal VOC labels.")
+]
+RecipeName = Annotated[str, Option(metavar="R", help="default, paper or a JSON file.")]
+DetectorName = Annotated[str, Option("--detector", metavar="D", help="The detector.")]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from ubt_core.evaluation.estimates import Outlook
+from ubt_core.hub import DETR
 
 Part = Literal["sync", "images", "learning", "publishing", "models", "processes"]
 
@@ -28,6 +29,17 @@ class Link(Fact):
     page_url: str | None = None
     image_folder: str | None = None
     """None when Label Studio is the team's own."""
+
+
+class Setup(Fact):
+    """What the user chose when starting the service."""
+
+    detector: str = "fast"
+    recipe: str = "default"
+    launcher: str | None = None
+    """A command, such as torchrun with its options, that runs the rounds."""
+    pretrained: str | None = DETR
+    """The detector whose boxes are offered for the labels that it knows."""
 
 
 class Borrowed(Fact):

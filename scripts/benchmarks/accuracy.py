@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from ubt_core import api
+from ubt_core.api.inputs import readable_images
 from ubt_core.data.formats.coco import read_coco
 from ubt_core.detectors.suppression import one_class_each
 from ubt_core.evaluation.average_precision import average_precision
@@ -42,7 +43,7 @@ def measure(train, test, **options):
     started = time.perf_counter()
     model = api.fit(*train, **options)
     seconds = time.perf_counter() - started
-    classes, examples = read_coco(test[1], api.readable_images(test[0]))
+    classes, examples = read_coco(test[1], readable_images(test[0]))
     detected = [model.detect(example.image) for example in examples]
     review = Review.of([one_class_each(b) for b in detected], [e.targets for e in examples])
     scores = average_precision(detected, examples, classes)

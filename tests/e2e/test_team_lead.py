@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 
 from tests.e2e.browser import SCREENSHOTS, Annotator
 from tests.e2e.harness import Assistant, file_name, true_boxes, wait_for
-from ubt_core.api import readable_images
+from ubt_core.api.inputs import readable_images
 from ubt_core.data.held_out import is_reserved
 from ubt_core.data.synthetic import write_fruit_dataset
 

@@ -16,7 +16,7 @@ from backend.studio.imports import new_labels
 from backend.studio.interface import renamed, with_labels
 from backend.studio.regions import prediction
 from backend.studio.sync import sync
-from ubt_core.api import readable_images
+from ubt_core.api.inputs import readable_images
 from ubt_core.boxes import Boxes
 from ubt_core.data.formats import read_annotations
 from ubt_core.errors import UserError

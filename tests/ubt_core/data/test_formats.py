@@ -3,7 +3,7 @@ import json
 import pytest
 from PIL import Image
 
-from ubt_core.api import readable_images
+from ubt_core.api.inputs import readable_images
 from ubt_core.data.formats import read_annotations
 from ubt_core.errors import UserError
 

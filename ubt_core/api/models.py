@@ -2,27 +2,19 @@
 
 import logging
 import random
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
-from ubt_core.data.formats import read_annotations
+from ubt_core.api.inputs import as_recipe, feature_cache, read_job, readable_images
 from ubt_core.data.formats.coco import coco_document
-from ubt_core.data.images import ImageFile, find_images, inspect_images
-from ubt_core.data.pool import Example, Pool
+from ubt_core.data.pool import Pool
 from ubt_core.detectors.fast.detector import FastDetector
 from ubt_core.detectors.registry import detector_named
 from ubt_core.errors import ImageError, UserError
 from ubt_core.learner import SAMPLE_IMAGES, Learner
 from ubt_core.model import Model
-from ubt_core.orders import Order
 from ubt_core.progress import Progress, finish, silent, stage, tracked
-from ubt_core.simulation import Job, replay
-from ubt_core.training.recipe import Length, Recipe, recipe_named
-
-__all__ = ["Model", "Recipe", "export_onnx", "fit", "load", "predict", "simulate"]
+from ubt_core.training.recipe import Length, Recipe
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +44,8 @@ def fit(
     """
     if not seconds > 0:
         raise UserError(f"The training time must be above 0 seconds, not {seconds}.")
-    recipe, kind = _recipe(recipe), detector_named(detector)
-    files, classes, labelled = _read(Path(images), Path(annotations), progress)
+    recipe, kind = as_recipe(recipe), detector_named(detector)
+    files, classes, labelled = read_job(Path(images), Path(annotations), progress)
     known = {example.image.digest for example in labelled}
     unlabelled = list({file.digest: file for file in files if file.digest not in known}.values())
     random.Random(seed).shuffle(unlabelled)
@@ -95,60 +87,3 @@ def export_onnx(model: Model, path: Path | str) -> None:
 
     assert isinstance(model.detector, FastDetector)
     write_onnx(model, model.detector, Path(path))
-
-
-def simulate(
-    images: Path | str,
-    annotations: Path | str,
-    *,
-    seconds_per_image: float = 2.0,
-    order: Order = Order.COMBINED,
-    most: int | None = None,
-    recipe: Recipe | str = "default",
-    seed: int = 0,
-    progress: Progress = silent,
-) -> Job:
-    """Replay the labelling of the annotated images, or of the first `most` that are served."""
-    recipe = _recipe(recipe)
-    _, classes, examples = _read(Path(images), Path(annotations), progress)
-    files = [example.image for example in examples]
-    with stage("Preparing the detector", progress):
-        learner = Learner(FastDetector.for_images(files, feature_cache()), recipe, seed)
-    for file in tracked(files, "Embedding", progress):
-        learner.detector.prepare(file, labelled=False)
-    most = min(most or len(files), len(files))
-    for job in replay(
-        learner, classes, examples, seconds_per_image=seconds_per_image, order=order, seed=seed
-    ):
-        del job.visits[most:]
-        progress("Labelling", len(job.visits) / most)
-        if len(job.visits) == most:
-            break
-    return job
-
-
-def feature_cache() -> Path:
-    return user_cache_path("ubt") / "features"
-
-
-def readable_images(folder: Path, progress: Progress = silent) -> Sequence[ImageFile]:
-    images, problems = inspect_images(folder, find_images(folder), progress)
-    for name, reason in problems.items():
-        log.warning("Left out %s: %s", name, reason)
-    if not images:
-        raise UserError(f"None of the images in {folder} can be read.")
-    return images
-
-
-def _recipe(recipe: Recipe | str) -> Recipe:
-    return recipe_named(recipe) if isinstance(recipe, str) else recipe
-
-
-def _read(
-    images: Path, annotations: Path, progress: Progress
-) -> tuple[Sequence[ImageFile], list[str], list[Example]]:
-    files = readable_images(images, progress)
-    classes, labelled = read_annotations(annotations, files)
-    if not any(len(example.targets.boxes) for example in labelled):
-        raise UserError(f"{annotations} has no boxes on these images. Label a few first.")
-    return files, classes, labelled

@@ -1,0 +1,43 @@
+"""What every call reads first."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from ubt_core.data.formats import read_annotations
+from ubt_core.data.images import ImageFile, find_images, inspect_images
+from ubt_core.data.pool import Example
+from ubt_core.errors import UserError
+from ubt_core.progress import Progress, silent
+from ubt_core.training.recipe import Recipe, recipe_named
+
+log = logging.getLogger(__name__)
+
+
+def feature_cache() -> Path:
+    return user_cache_path("ubt") / "features"
+
+
+def readable_images(folder: Path, progress: Progress = silent) -> Sequence[ImageFile]:
+    images, problems = inspect_images(folder, find_images(folder), progress)
+    for name, reason in problems.items():
+        log.warning("Left out %s: %s", name, reason)
+    if not images:
+        raise UserError(f"None of the images in {folder} can be read.")
+    return images
+
+
+def as_recipe(recipe: Recipe | str) -> Recipe:
+    return recipe_named(recipe) if isinstance(recipe, str) else recipe
+
+
+def read_job(
+    images: Path, annotations: Path, progress: Progress
+) -> tuple[Sequence[ImageFile], list[str], list[Example]]:
+    files = readable_images(images, progress)
+    classes, labelled = read_annotations(annotations, files)
+    if not any(len(example.targets.boxes) for example in labelled):
+        raise UserError(f"{annotations} has no boxes on these images. Label a few first.")
+    return files, classes, labelled
