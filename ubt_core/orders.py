@@ -5,5 +5,11 @@ from enum import StrEnum
 
 class Order(StrEnum):
     COMBINED = "combined"
+    PER_BOX = "per-box"
+    BALANCED = "balanced"
+    SPARSE = "sparse"
     UNCERTAINTY = "uncertainty"
     RANDOM = "random"
+
+
+DEFAULT_ORDER = Order.COMBINED

@@ -4,17 +4,22 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ubt_core.boxes import Boxes
+from ubt_core.curves import Chart, draw
 from ubt_core.data.formats.coco import coco_document
 from ubt_core.data.held_out import held_out_wanted, is_reserved
 from ubt_core.data.pool import Example, Pool
+from ubt_core.evaluation.average_precision import average_precision
 from ubt_core.evaluation.edits import Review
+from ubt_core.evaluation.estimates import Outlook
 from ubt_core.learner import Learner
-from ubt_core.orders import Order
+from ubt_core.orders import DEFAULT_ORDER, Order
 from ubt_core.progress import finish
 from ubt_core.selection import Selector
+from ubt_core.stand_in import StandIn
 from ubt_core.training.recipe import Length
 
 IMAGES_A_ROUND = 5
@@ -22,7 +27,7 @@ IMAGES_A_ROUND = 5
 
 @dataclass(frozen=True)
 class Visit:
-    """One image's turn. `found` goes on below the threshold, where `shown` stops."""
+    """One image's turn. `found` is the teacher's, if it had a say, and goes below the threshold."""
 
     example: Example
     shown: Boxes
@@ -31,20 +36,24 @@ class Visit:
 
 
 class Point(NamedTuple):
+    """The job after so many images. `ap_lately` is the teacher's, before it saw their labels."""
+
     images: int
     boxes: int
     saved_lately: float
     saved_so_far: float
+    ap_lately: float | None
     held_out_ap: float | None
 
 
 @dataclass
 class Job:
-    """The visits in order, and the held-out AP after so many of them."""
+    """The visits in order, and what the held-out images said after so many of them."""
 
     classes: Sequence[str]
+    waiting: list[Example]
     visits: list[Visit] = field(default_factory=list)
-    held_out_ap: dict[int, float] = field(default_factory=dict)
+    outlooks: dict[int, Outlook] = field(default_factory=dict)
 
     def review(self, start: int = 0, end: int | None = None) -> Review:
         visits = self.visits[start:end]
@@ -55,53 +64,85 @@ class Job:
         for start in range(0, len(self.visits), step):
             end = min(start + step, len(self.visits))
             so_far, lately = self.review(0, end), self.review(start, end)
-            ap = self.held_out_ap.get(end)
-            yield Point(end, so_far.true_count, lately.edits_saved(), so_far.edits_saved(), ap)
+            held_out_ap = self.outlooks[end].ap if end in self.outlooks else None
+            saved = lately.edits_saved(), so_far.edits_saved()
+            yield Point(end, so_far.true_count, *saved, self._ap(start, end), held_out_ap)
+
+    def draw(self, path: Path | str) -> None:
+        """Plot edits saved against images, and AP against images and against boxes."""
+        points = list(self.curve())
+        saved = {
+            "lately": [(p.images, 100 * p.saved_lately) for p in points],
+            "so far": [(p.images, 100 * p.saved_so_far) for p in points],
+        }
+        charts = [Chart("Images reviewed", "Edits saved, %", saved)]
+        for unit in ("images", "boxes"):
+            lines = {
+                name: [
+                    (getattr(p, unit), ap) for p in points if (ap := getattr(p, key)) is not None
+                ]
+                for name, key in (("lately", "ap_lately"), ("held out", "held_out_ap"))
+            }
+            charts.append(Chart(f"{unit.title()} reviewed", "AP", lines))
+        draw(Path(path), {"A simulated job": charts})
 
     def shown_boxes(self) -> dict[str, Any]:
         shown = ((visit.example.image, visit.shown) for visit in self.visits)
         return coco_document(self.classes, dict(enumerate(shown, start=1)), scores=True)
+
+    def _ap(self, start: int, end: int) -> float | None:
+        seen = [(v.found, v.example) for v in self.visits[start:end] if v.found is not None]
+        found, examples = [boxes for boxes, _ in seen], [example for _, example in seen]
+        return average_precision(found, examples, self.classes).ap if seen else None
 
 
 def replay(
     learner: Learner,
     classes: Sequence[str],
     examples: Sequence[Example],
+    per_image: Length,
     *,
-    seconds_per_image: float = 2.0,
-    order: Order = Order.COMBINED,
+    order: Order = DEFAULT_ORDER,
+    stand_in: StandIn | None = None,
     seed: int = 0,
 ) -> Iterator[Job]:
-    """Yield the job so far after each round. Stop whenever you like."""
-    waiting = random.Random(seed).sample(examples, len(examples))
-    selector = Selector(learner.detector, order)
-    job = Job(classes)
+    """Train for `per_image` on each image reviewed, and yield the job so far after each round."""
+    job = Job(classes, waiting=random.Random(seed).sample(examples, len(examples)))
+    selector = Selector(learner, order)
     visits = job.visits
     pool = Pool(classes, [])
-    while waiting:
+
+    def visit(example: Example) -> Visit:
+        shown = suggested = selector.suggestions(example.image)
+        if stand_in:
+            shown = stand_in.offer(example.image, suggested)
+            stand_in.judge(example, suggested)
+        found = selector.boxes(example.image) if learner.model else None
+        return Visit(example, shown, found, held_out=False)
+
+    while job.waiting:
         batch = []
-        reserve = [example for example in waiting if is_reserved(example.image)]
+        reserve = [example for example in job.waiting if is_reserved(example.image)]
         if reserve and len(pool.held_out) < held_out_wanted(len(visits)):
             batch.append(Visit(reserve[0], Boxes.empty(), None, held_out=True))
-            waiting.remove(reserve[0])
-        images, taken = [e.image for e in waiting], [visit.example.image for visit in visits]
-        for place in selector.pick(images, IMAGES_A_ROUND - len(batch), taken, pool.box_rates):
-            found = selector.boxes(images[place]) if learner.model else None
-            shown = learner.model.suggestions(found) if learner.model and found else Boxes.empty()
-            batch.append(Visit(waiting[place], shown, found, held_out=False))
+            job.waiting.remove(reserve[0])
+        images, taken = [e.image for e in job.waiting], [v.example.image for v in visits]
+        places = selector.pick(images, IMAGES_A_ROUND - len(batch), taken, pool.box_rates)
+        batch += [visit(job.waiting[place]) for place in places]
         visits += batch
-        done = {visit.example.image for visit in batch}
-        waiting = [example for example in waiting if example.image not in done]
+        job.waiting = [e for place, e in enumerate(job.waiting) if place not in places]
 
         pool = Pool.apart(
             classes,
-            labelled=[visit.example for visit in visits if not visit.held_out],
-            unlabelled=[example.image for example in waiting],
-            held_out=[visit.example for visit in visits if visit.held_out],
+            labelled=[v.example for v in visits if not v.held_out],
+            unlabelled=[example.image for example in job.waiting],
+            held_out=[v.example for v in visits if v.held_out],
         )
-        if waiting and pool.box_rates.any():
-            verdict = finish(learner.round(pool, Length(seconds_per_image * len(batch))))
+        if job.waiting and pool.box_rates.any():
+            length = Length(per_image.seconds * len(batch), per_image.steps * len(batch))
+            verdict = finish(learner.round(pool, length))
             if verdict.outlook:
-                job.held_out_ap[len(visits)] = verdict.outlook.ap
-            selector.use(learner.model)
+                job.outlooks[len(visits)] = verdict.outlook
+            if not verdict.refusal:
+                selector.use(learner.model)
         yield job

@@ -8,7 +8,9 @@ from typer import Option, Typer
 from backend.cli.console import progress_bars
 from backend.cli.options import Annotations, DetectorName, Images, RecipeName, Seed
 from backend.wording import percent
-from ubt_core.orders import Order
+from ubt_core.errors import UserError
+from ubt_core.hub import DETR
+from ubt_core.orders import DEFAULT_ORDER, Order
 
 commands = Typer()
 
@@ -20,39 +22,70 @@ def simulate(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write the boxes that were shown.")
     ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the curves, as PNG, SVG or PDF.")
+    ] = None,
     seconds_per_image: Annotated[
         float, Option(min=0.01, metavar="N", help="Training time for each reviewed image.")
     ] = 2.0,
-    order: Annotated[Order, Option(help="The order in which images are served.")] = Order.COMBINED,
+    steps_per_image: Annotated[
+        int | None, Option(min=1, metavar="N", help="Training steps instead, for repeatable runs.")
+    ] = None,
+    order: Annotated[Order, Option(help="The order in which images are served.")] = DEFAULT_ORDER,
     most: Annotated[
         int | None, Option(min=1, metavar="N", help="Stop after so many images.")
     ] = None,
     recipe: RecipeName = "default",
     detector: DetectorName = "fast",
+    pretrained: Annotated[
+        str, Option(metavar="NAME", help="The detector that pre-fills classes it knows, or none.")
+    ] = DETR,
+    known_as: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=NAME", help="That detector's name for a class, as penguin=bird."),
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Replay a labelling job, with the annotations as the annotator, and report the work saved."""
     from ubt_core import api
+    from ubt_core.curves import require_drawable
     from ubt_core.data.formats.coco import write_coco
 
+    if plot:
+        require_drawable(plot)
     with progress_bars() as progress:
         job = api.simulate(
             images,
             annotations,
             seconds_per_image=seconds_per_image,
+            steps_per_image=steps_per_image,
             order=order,
             most=most,
             recipe=recipe,
             detector=detector,
+            pretrained=None if pretrained.lower() == "none" else pretrained,
+            predicted_values=_predicted_values(known_as or []),
             seed=seed,
             progress=progress,
         )
-    print("Images  Boxes  Saved lately  Saved so far  Held-out AP")
+    print("Images  Boxes  Saved lately  Saved so far  AP lately  Held-out AP")
     for point in job.curve():
         lately, so_far = percent(point.saved_lately), percent(point.saved_so_far)
-        ap = "–" if point.held_out_ap is None else f"{point.held_out_ap:.1f}"
-        print(f"{point.images:6}  {point.boxes:5}  {lately:>12}  {so_far:>12}  {ap:>11}")
+        ap, held = ("–" if x is None else f"{x:.1f}" for x in (point.ap_lately, point.held_out_ap))
+        print(f"{point.images:6}  {point.boxes:5}  {lately:>12}  {so_far:>12}  {ap:>9}  {held:>11}")
     plain, strict = (job.review().edits_saved(strict=flag) for flag in (False, True))
     print(f"Edits saved in this simulated job: {plain:.1%} ({strict:.1%} strict).")
     if out:
         write_coco(out, job.shown_boxes())
+    if plot:
+        job.draw(plot)
+
+
+def _predicted_values(pairs: list[str]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for pair in pairs:
+        ours, _, theirs = pair.rpartition("=")
+        if not ours or not theirs:
+            raise UserError(f"--known-as takes CLASS=NAME, such as penguin=bird, not {pair!r}.")
+        names.setdefault(ours, []).append(theirs)
+    return names

@@ -16,6 +16,7 @@ from backend.worker.queue import Queue
 from backend.worker.reporting import Reporter
 from backend.worker.review import Reviewer
 from backend.worker.rounds import InterruptedWork, Rounds
+from backend.worker.standing_in import StandingIn
 from backend.workspace import Workspace
 from ubt_core.errors import ImageError
 from ubt_core.learner import Learner
@@ -65,8 +66,9 @@ class Worker:
         self._pools, self._reporter = pools, reporter
         pools.detector = learner.detector
         pools.invalidate()
-        selector = Selector(learner.detector)
-        self._queue = Queue(workspace, store, studio, pools, selector)
+        selector = Selector(learner)
+        self._standing_in = StandingIn(store, pools, selector, learner.model)
+        self._queue = Queue(workspace, store, studio, pools, selector, self._standing_in)
         self._reviewer = Reviewer(store, studio, pools, selector)
         self._rounds = Rounds(
             workspace, store, pools, self._queue, reporter, self._during_training, learner, version
@@ -93,7 +95,6 @@ class Worker:
         if (self._asked or self._rounds.is_due()) and self._rounds.run():
             self._examine_labels()
             self._reviewer.publish()
-            self._queue.publish_a_request()
             return True
         if self._asked:
             log.warning("Nothing to train on yet: submit an image with at least one box.")
@@ -127,7 +128,11 @@ class Worker:
         """Serve annotators. Returns whether anything had changed."""
         self._cores.adjust()
         self._queue.answer_requests()
-        if changed := self._pools.refresh() | self._rounds.serve_chosen_model():
+        changed = self._pools.refresh()
+        if self._standing_in.refresh():
+            self._queue.open_edition(self._queue.version)
+            changed = True
+        if changed := changed | self._rounds.serve_chosen_model():
             with self._reporter.surviving("publishing"):
                 self._queue.top_up()
                 self._reviewer.publish()
@@ -135,6 +140,8 @@ class Worker:
 
     def _during_training(self) -> None:
         self._attend()
+        with self._reporter.surviving("publishing"):
+            self._queue.publish_a_request_in_passing()
         if not self._asked and self._store.get(Controls).paused:
             raise InterruptedWork
 

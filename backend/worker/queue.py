@@ -4,6 +4,7 @@ Each model opens a new edition of the queue, whose scores lie below those of all
 So only its head must be written at once: the rest can follow, or never.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from backend.store.records import Prefill, Task
 from backend.studio.client import Studio
 from backend.studio.regions import prediction
 from backend.worker.pools import Pools
+from backend.worker.standing_in import StandingIn
 from backend.workspace import Workspace
 from ubt_core.boxes import Boxes
 from ubt_core.data.held_out import ENOUGH_HELD_OUT, held_out_wanted, is_reserved
@@ -22,6 +24,10 @@ from ubt_core.model import MOST_SUGGESTIONS, Model
 from ubt_core.selection import COMPARED, Selector
 
 HEAD = 10
+SHORT_HEAD = 3
+"""While a pretrained detector stands in, at a second or more an image."""
+REQUESTS_SHARE = 0.3
+"""During a round, the share of the time that goes to tasks that `/predict` gave up on."""
 HELD_OUT_GAP = 7
 """After an import many are due at once, and come at least this many images apart."""
 
@@ -33,10 +39,18 @@ def priority(edition: int, place: int) -> float:
 
 class Queue:
     def __init__(
-        self, workspace: Workspace, store: Store, studio: Studio, pools: Pools, selector: Selector
+        self,
+        workspace: Workspace,
+        store: Store,
+        studio: Studio,
+        pools: Pools,
+        selector: Selector,
+        standing_in: StandingIn,
     ) -> None:
         self._mailbox = workspace.mailbox
         self._store, self._studio, self._pools, self._selector = store, studio, pools, selector
+        self._standing_in = standing_in
+        self._next_request_at = 0.0
         self.model: Model | None = None
         self._served = store.get(Served)
         self._queued: dict[int, ImageFile] = {}
@@ -51,8 +65,12 @@ class Queue:
         self._selector.use(model)
         self._queued.clear()
         if version != self._served.version:
-            self._served = Served(version=version, edition=self._served.edition + 1)
-            self._store.put(self._served)
+            self.open_edition(version)
+
+    def open_edition(self, version: int | None) -> None:
+        self._queued.clear()
+        self._served = Served(version=version, edition=self._served.edition + 1)
+        self._store.put(self._served)
 
     def answer_requests(self) -> None:
         """Score the tasks that `/predict` waits for. Label Studio stores the answers itself."""
@@ -71,15 +89,24 @@ class Queue:
             return True
         return False
 
+    def publish_a_request_in_passing(self) -> None:
+        """Between training steps, so that neither requests nor the round can starve the other."""
+        started = time.monotonic()
+        if started >= self._next_request_at and self.publish_a_request():
+            self._next_request_at = started + (time.monotonic() - started) / REQUESTS_SHARE
+
     def top_up(self) -> None:
         """Fill the head from the tasks whose images are embedded."""
         self._draw_held_out()
-        room = HEAD + self._annotator_count() - self._store.tasks.waiting_in(self._served.edition)
+        head = SHORT_HEAD if self._standing_in.is_active else HEAD
+        room = head + self._annotator_count() - self._store.tasks.waiting_in(self._served.edition)
         waiting = self._not_queued()
         if not self.model:  # a first choice for variety needs some images to choose among
             room = min(room, len(waiting) // 3)
         if room > 0:
-            self._publish(self._picked(waiting, room))
+            picked, batch = self._picked(waiting, room), self._batch_size()
+            for start in range(0, len(picked), batch):
+                self._publish(picked[start : start + batch])
 
     def extend_tail(self, least: int) -> bool:
         """A short step toward queueing all embedded tasks in order, once `least` have gathered."""
@@ -89,10 +116,13 @@ class Queue:
         if len(unscored) == len(waiting) < least:
             return False
         for image in unscored[:HEAD]:
-            self._selector.boxes(image)
+            self._selector.score(image)
         if len(unscored) <= HEAD:
-            self._publish(self._picked(waiting, HEAD))
+            self._publish(self._picked(waiting, self._batch_size()))
         return True
+
+    def _batch_size(self) -> int:
+        return 1 if self._standing_in.is_active else HEAD
 
     def _annotator_count(self) -> int:
         """Each holds one task of the head on their screen."""
@@ -101,7 +131,7 @@ class Queue:
 
     def _requested(self, task_id: int) -> Task | None:
         task = self._store.tasks.get(task_id)
-        if not task or not self.model:
+        if not task or not (self.model or self._standing_in.is_active):
             return None
         task = self._pools.fetched(task)
         return task if task.image else None
@@ -149,14 +179,17 @@ class Queue:
         assert task.image
         if task.held_out:
             return self._store.prefills.add(task.id, None, 0.0, Boxes.empty(), 0)
-        boxes, served = self._selector.boxes(task.image), self._served
-        shown_count = len(self.model.suggestions(boxes)) if self.model else 0
-        if self.model and len(boxes.above(self.model.threshold)) > shown_count:
+        found, served = self._selector.boxes(task.image), self._served
+        shown, suggested = (
+            self._standing_in.suggestions(task),
+            self._selector.suggestions(task.image),
+        )
+        if self.model and len(found.above(self.model.threshold)) > len(suggested):
             served.capped += 1
         served.queued += 1
         place = priority(served.edition, served.queued)
-        kept = boxes[: 2 * MOST_SUGGESTIONS]
-        return self._store.prefills.add(task.id, served.version, place, kept, shown_count)
+        kept = Boxes.join([shown, found[len(suggested) : 2 * MOST_SUGGESTIONS]])
+        return self._store.prefills.add(task.id, served.version, place, kept, len(shown))
 
     def _mark_queued(self, tasks: Sequence[Task]) -> None:
         with self._store.transaction():

@@ -1,26 +1,61 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.held_out import held_out_wanted, is_reserved
 from ubt_core.data.pool import Pool
-from ubt_core.selection import rarity, uncertainty, varied
+from ubt_core.learner import Learner
+from ubt_core.orders import Order
+from ubt_core.selection import Selector, varied
+from ubt_core.training.recipe import Recipe
+from ubt_core.usefulness import USEFULNESS, Sighting, Survey, disputes
 
 
-def found(score, number=0):
-    return Boxes.of([[0, 0, 1, 1]] * 3, [number] * 3, [score] * 3)
+def found(score, number=0, count=3, dispute=0.0):
+    boxes = Boxes.of([[0, 0, 1, 1]] * count, [number] * count, [score] * count)
+    return Sighting(boxes, np.full(count, dispute))
+
+
+def survey(*sightings):
+    return Survey(sightings, threshold=0.5, box_rates=np.array([9.0, 0.1]))
 
 
 def test_an_empty_image_ranks_between_doubt_and_certainty():
-    assert (
-        uncertainty(found(0.55), 0.5)
-        > uncertainty(Boxes.empty(), 0.5)
-        > uncertainty(found(0.95), 0.5)
+    doubt, empty, certainty = survey(found(0.55), found(0, count=0), found(0.95)).uncertainty()
+    assert doubt > empty > certainty
+
+
+def test_the_student_disputes_what_it_lacks_moves_or_scores_otherwise():
+    places = np.array([[x, 0, x + 0.1, 0.1] for x in (0, 0.2, 0.4, 0.6)])
+    teacher = Boxes.of(places, [0] * 4, [0.9] * 4)
+    places = places - [[0] * 4, [0] * 4, [0, 0, 0.025, 0], [0] * 4]
+    student = Boxes.of(places, [0, 1, 0, 0], [0.9, 0.9, 0.9, 0.85])
+    assert disputes(teacher, student) == pytest.approx([0, 1, 0.5, 0.2])
+    assert disputes(teacher, Boxes.empty()).tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("order", sorted(USEFULNESS.keys() - {Order.UNCERTAINTY}))
+def test_doubt_dispute_and_rare_classes_each_count_and_no_image_is_lost(order):
+    plain, *others, empty = USEFULNESS[order](
+        survey(found(0.9), found(0.6), found(0.9, dispute=1), found(0.9, 1), found(0, count=0))
     )
+    assert min(others) > plain and empty > 0
 
 
-def test_rare_classes_count_for_more():
-    rates = np.array([9.0, 0.1])
-    assert rarity(found(0.8, 1), rates) > 0.5 > rarity(found(0.8, 0), rates) == 0
+def test_a_crowded_image_is_worth_less_per_box():
+    few, many = survey(found(0.6, count=3), found(0.6, count=30)).per_box()
+    assert few > 2 * many
+
+
+def test_only_the_newest_model_has_a_student(saved, cache, pool):
+    learner, image = Learner.continuing(saved, Recipe(), cache), pool.unlabelled[0]
+    selector = Selector(learner)
+    selector.use(learner.model)
+    assert selector.score(image).disputes.max() > 0.01
+    selector.use(replace(learner.model))
+    assert selector.score(image).disputes == pytest.approx(0)
 
 
 def test_frames_of_one_scene_are_not_served_in_a_row():

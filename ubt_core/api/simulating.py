@@ -1,14 +1,23 @@
 """What `ubt simulate` does."""
 
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ubt_core.api.inputs import as_recipe, feature_cache, read_job
+from ubt_core.data.images import ImageFile
 from ubt_core.detectors.registry import detector_named
+from ubt_core.errors import UserError
+from ubt_core.hub import DETR
 from ubt_core.learner import Learner
-from ubt_core.orders import Order
+from ubt_core.orders import DEFAULT_ORDER, Order
+from ubt_core.pretrained import Pretrained
 from ubt_core.progress import Progress, silent, stage, tracked
 from ubt_core.simulation import Job, replay
-from ubt_core.training.recipe import Recipe
+from ubt_core.stand_in import StandIn
+from ubt_core.training.recipe import Length, Recipe
+
+log = logging.getLogger(__name__)
 
 
 def simulate(
@@ -16,27 +25,61 @@ def simulate(
     annotations: Path | str,
     *,
     seconds_per_image: float = 2.0,
-    order: Order = Order.COMBINED,
+    steps_per_image: int | None = None,
+    order: Order = DEFAULT_ORDER,
     most: int | None = None,
     recipe: Recipe | str = "default",
     detector: str = "fast",
+    pretrained: str | None = DETR,
+    predicted_values: Mapping[str, Sequence[str]] | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Job:
-    """Replay the labelling of the annotated images, or of the first `most` that are served."""
+    """Replay the labelling of the annotated images, or of the first `most` that are served.
+
+    `steps_per_image` takes the place of `seconds_per_image`, so that load has no say in the result.
+    `predicted_values` gives, for a class, the names that the `pretrained` detector knows it by.
+    """
     recipe, kind = as_recipe(recipe), detector_named(detector)
     _, classes, examples = read_job(Path(images), Path(annotations), progress)
     files = [example.image for example in examples]
+    stand_in = None
+    if pretrained:
+        stand_in = find_stand_in(pretrained, classes, predicted_values or {}, files[0])
     with stage("Preparing the detector", progress):
         learner = Learner(kind.for_images(files, feature_cache()), recipe, seed)
     for file in tracked(files, "Embedding", progress):
         learner.detector.prepare(file, labelled=False)
     most = min(most or len(files), len(files))
+    length = Length(steps=steps_per_image) if steps_per_image else Length(seconds_per_image)
     for job in replay(
-        learner, classes, examples, seconds_per_image=seconds_per_image, order=order, seed=seed
+        learner, classes, examples, length, order=order, stand_in=stand_in, seed=seed
     ):
         del job.visits[most:]
         progress("Labelling", len(job.visits) / most)
         if len(job.visits) == most:
             break
     return job
+
+
+def find_stand_in(
+    name: str,
+    classes: Sequence[str],
+    predicted_values: Mapping[str, Sequence[str]],
+    trial: ImageFile,
+) -> StandIn | None:
+    """The pretrained detector, if it knows a class and works on the `trial` image."""
+    if unknown := sorted(set(predicted_values) - set(classes)):
+        raise UserError(f"There is no class {unknown[0]!r}. Choose from: {', '.join(classes)}.")
+    spellings = {n: [each, *predicted_values.get(each, ())] for n, each in enumerate(classes)}
+    try:
+        detector = Pretrained(name)
+        if matches := detector.matches(spellings):
+            detector.detect(trial)
+    except UserError as error:
+        log.warning("%s Going on without a pretrained detector.", error)
+        return None
+    for each, names in predicted_values.items():
+        if not detector.matches({0: names}):
+            raise UserError(f"{name} knows no {' or '.join(names)}, which was given for {each}.")
+    return StandIn(detector, matches) if matches else None

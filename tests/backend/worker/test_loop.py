@@ -2,7 +2,7 @@
 
 import pytest
 
-from backend.store.facts import Activity, Comparison, Controls
+from backend.store.facts import Activity, Comparison, Controls, Setup
 from backend.studio.folder import add_tasks, check_folder
 from backend.studio.sync import sync
 from backend.worker.loop import Worker
@@ -10,13 +10,17 @@ from backend.worker.pools import Pools
 from backend.worker.reporting import Reporter
 from tests.backend.fake_studio import FakeStudio
 from tests.e2e.harness import file_name, true_boxes
-from ubt_core.learner import Learner
+from ubt_core.boxes import Boxes
+from ubt_core.errors import UserError
+from ubt_core.learner import Learner, Verdict
+from ubt_core.pretrained import Pretrained
 from ubt_core.training.recipe import Length, Recipe
 from ubt_core.training.trainer import Trainer
 
 
 class Job:
-    def __init__(self, workspace, store, fruit, learner):
+    def __init__(self, workspace, store, fruit, learner, pretrained=None):
+        store.put(Setup(pretrained=pretrained))
         self.workspace, self.store, self.truth = workspace, store, true_boxes(fruit / "truth.json")
         self.studio = studio = FakeStudio(["apple", "lemon", "plum"])
         list(check_folder(workspace, store, fruit / "images"))
@@ -37,8 +41,8 @@ class Job:
         pytest.fail(f"the worker never came to {stage}")
 
 
-@pytest.fixture
-def job(workspace, store, fruit, saved, cache, monkeypatch):
+@pytest.fixture(autouse=True)
+def short_rounds(monkeypatch):
     for name, value in {
         "rounds.FIRST_ROUND": Length(0.01, 2),
         "rounds.LATER_ROUND": Length(0.01, 2),
@@ -49,6 +53,10 @@ def job(workspace, store, fruit, saved, cache, monkeypatch):
         "review.MOST_LISTED": 0,
     }.items():
         monkeypatch.setattr(f"backend.worker.{name}", value)
+
+
+@pytest.fixture
+def job(workspace, store, fruit, saved, cache):
     return Job(workspace, store, fruit, Learner.continuing(saved, Recipe(burn_in_steps=0), cache))
 
 
@@ -98,3 +106,74 @@ def test_a_pause_holds_training_back_until_it_is_asked_for(job):
     job.workspace.mailbox.post("train")
     job.work_until("Paused")
     assert job.store.last_round().number == 1
+
+
+def test_tasks_that_predict_gave_up_on_are_published_during_a_round(job, monkeypatch):
+    def four_steps(*arguments):
+        yield from [("Training", 0.5)] * 4
+        return Verdict("nothing was trained")
+
+    monkeypatch.setattr(Learner, "round", four_steps)
+    monkeypatch.setattr("backend.worker.queue.REQUESTS_SHARE", 1)
+    job.submit(1, 2, 3)
+    for id_ in (27, 28, 29, 30):
+        job.workspace.mailbox.request("publish", id_)
+    job.worker.take_a_turn()
+    assert job.store.last_round().number == 1
+    assert job.studio.predictions.keys() >= {27, 28, 29, 30}
+    assert job.workspace.mailbox.requested("publish") == []
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A pretrained detector that sees apples in the corners. Lists the files asked for."""
+    (tmp_path / "config.json").write_text('{"id2label": {"0": "dog", "1": "Apple"}}')
+    corners = Boxes.of([[x, y, x + 0.02, y + 0.02] for x in (0, 0.9) for y in (0, 0.9)], [1] * 4)
+    asked = []
+    monkeypatch.setattr(Pretrained, "_run", lambda self, image: corners)
+    monkeypatch.setattr(
+        "ubt_core.pretrained.model_folder", lambda name, files: asked.extend(files) or tmp_path
+    )
+    return asked
+
+
+def shown_counts(job):
+    """In the order of the queue."""
+    ordered = sorted(job.studio.predictions.items(), key=lambda item: item[1]["score"])
+    return {id_: len(prediction["result"]) for id_, prediction in ordered}
+
+
+def test_a_pretrained_detector_fills_in_until_it_loses(workspace, store, fruit, detector, hub):
+    job = Job(workspace, store, fruit, Learner(detector, Recipe()), "some/detector")
+    job.worker.take_a_turn()
+    first = shown_counts(job)
+    assert set(first.values()) == {4}
+
+    job.submit(next(iter(first)))  # none of its boxes was right
+    job.worker.take_a_turn()
+    assert next(iter(shown_counts(job).values())) == 0
+
+    hub.clear()
+    Job(workspace, store, fruit, Learner(detector, Recipe()), "some/detector").worker.take_a_turn()
+    assert hub == ["config.json"]
+
+
+def test_an_earlier_model_keeps_its_classes(workspace, store, fruit, saved, cache, hub):
+    store.put(Controls(paused=True))
+    learner = Learner.continuing(saved, Recipe(), cache)
+    Job(workspace, store, fruit, learner, "some/detector").worker.take_a_turn()
+    assert hub == ["config.json"]
+
+
+@pytest.mark.parametrize("failing", ["download", "_run"])
+def test_work_goes_on_without_a_pretrained_detector_that_fails(
+    workspace, store, fruit, detector, hub, failing, monkeypatch, caplog
+):
+    def fail(*arguments):
+        raise UserError("No network.")
+
+    monkeypatch.setattr(Pretrained, failing, fail)
+    job = Job(workspace, store, fruit, Learner(detector, Recipe()), "some/detector")
+    job.worker.take_a_turn()
+    assert set(shown_counts(job).values()) == {0}
+    assert caplog.text.count("No network. Going on without") == 1
