@@ -38,8 +38,9 @@ def simulate(
     recipe: RecipeName = "default",
     detector: DetectorName = "fast",
     pretrained: Annotated[
-        str, Option(metavar="NAME", help="The detector that pre-fills classes it knows, or none.")
+        str, Option(metavar="NAME", help="The detector that pre-fills classes it knows.")
     ] = DETR,
+    no_pretrained: Annotated[bool, Option("--no-pretrained", help="Use no such detector.")] = False,
     known_as: Annotated[
         list[str] | None,
         Option(metavar="CLASS=NAME", help="That detector's name for a class, as penguin=bird."),
@@ -63,7 +64,7 @@ def simulate(
             most=most,
             recipe=recipe,
             detector=detector,
-            pretrained=None if pretrained.lower() == "none" else pretrained,
+            pretrained=None if no_pretrained else pretrained,
             predicted_values=_predicted_values(known_as or []),
             seed=seed,
             progress=progress,

@@ -1,0 +1,44 @@
+"""The time and memory that one pick takes among 100,000 images, scored by a made-up model."""
+
+import resource
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from ubt_core.boxes import Boxes
+from ubt_core.data.images import ImageFile
+from ubt_core.learner import Learner
+from ubt_core.selection import COMPARED, Selector
+from ubt_core.training.recipe import Recipe
+
+IMAGES = 100_000
+BOXES = 20
+CLASSES = 80
+
+
+def time_ranking():
+    rng = np.random.default_rng(0)
+
+    def detect(image):
+        corners = rng.uniform(0, 0.9, (BOXES, 2))
+        classes, scores = rng.integers(CLASSES, size=BOXES), rng.uniform(0.2, 1, BOXES)
+        return Boxes.of(np.hstack([corners, corners + 0.1]), classes, scores)
+
+    def look(image):
+        direction = rng.normal(size=384)
+        return direction / np.linalg.norm(direction)
+
+    images = [ImageFile(Path(), "", rng.bytes(32).hex(), (1, 1), True, 0) for _ in range(IMAGES)]
+    selector = Selector(Learner(SimpleNamespace(look=look), Recipe()))
+    selector.use(SimpleNamespace(detect=detect, threshold=0.6))
+    for image in images:
+        selector.score(image)
+    started = time.perf_counter()
+    selector.pick(images, 10, images[:COMPARED], rng.uniform(size=CLASSES))
+    seconds, peak = (
+        time.perf_counter() - started,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    )
+    print(f"{IMAGES:,} images of {BOXES} boxes: {seconds:.1f} s, {peak / 1024:.0f} MB at the peak")
