@@ -3,11 +3,10 @@
 import shutil
 from collections.abc import Callable, Iterator
 
-import httpx
-
+from backend.health import how_to_restart, require_answering
 from backend.store.facts import Link, Problems, Schema
-from backend.studio.attachment import SETTINGS, our_webhooks, require_being_first
-from backend.studio.client import Studio, explained, http_client
+from backend.studio.attachment import DOT_NEEDED, SETTINGS, our_webhooks, require_being_first
+from backend.studio.client import Studio, explained
 from backend.studio.downloads import with_image
 from backend.studio.interface import updated_schema
 from backend.studio.regions import MODEL_VERSION
@@ -23,34 +22,25 @@ class Doctor:
         self._workspace = workspace
         self._store = workspace.store()
         self._link = self._store.get(Link)
-        self._restart = f"Start `ubt {'up' if self._link.image_folder else 'connect'}` again."
+        self._restart = how_to_restart(self._link)
 
     def checks(self) -> Iterator[tuple[str, Callable[[], None]]]:
         """Each link's name, and a test that raises `UserError` with the remedy."""
         yield "Disk space", self._disk
         yield "Pretrained weights", hub.fetch_backbones
-        yield "Backend", self._backend
+        yield "Backend", lambda: require_answering(self._workspace)
         yield "Backend → Label Studio", self._project
         yield "Label Studio → backend", self._connection
-        yield "Webhook", self._webhook
         yield "Project settings", self._settings
         yield "Images", self._images
         yield "Worker", self._worker
+        yield "Webhook", self._webhook
 
     def _disk(self) -> None:
         if (free := shutil.disk_usage(self._workspace.root).free) < LEAST_FREE_BYTES:
             raise UserError(
                 f"Only {free // 10**6} MB are free for {self._workspace.root}. Make room."
             )
-
-    def _backend(self) -> None:
-        url = self._link.local_url
-        if not self._workspace.is_running or not url:
-            raise UserError(f"It is not running. {self._restart}")
-        try:
-            http_client(url).get(f"{url}/health").raise_for_status()
-        except httpx.HTTPError:
-            raise UserError(f"It does not answer at {url}. {self._restart}") from None
 
     def _project(self) -> None:
         updated_schema(Schema(), Studio.of(self._workspace).controls(), now=0)
@@ -72,7 +62,9 @@ class Doctor:
     def _webhook(self) -> None:
         studio = Studio.of(self._workspace)
         if not any(webhook.is_active for webhook in our_webhooks(studio, self._link.backend_url)):
-            raise UserError(f"It is missing or off, so corrections arrive late. {self._restart}")
+            raise UserError(
+                f"It is missing or off, so corrections arrive late. {DOT_NEEDED} {self._restart}"
+            )
 
     def _settings(self) -> None:
         studio = Studio.of(self._workspace)

@@ -3,11 +3,10 @@
 import logging
 import os
 import socket
-import sqlite3
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from backend.backups import back_up
@@ -18,6 +17,7 @@ from backend.studio.attachment import attach_backend
 from backend.studio.client import Studio
 from backend.studio.sync import sync
 from backend.web.app import serve_in_background
+from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
 from ubt_core import hub
 from ubt_core.errors import UserError
@@ -66,9 +66,12 @@ class Service:
     def attach(self, studio: Studio, backend_url: str, page_url: str) -> list[str]:
         """Join the project and set the worker going. Returns the settings that changed."""
         secret = self.workspace.secrets().backend_secret
+        page_url = _public_address("UBT_PUBLIC_PAGE_URL") or page_url
+        public_url = _public_address("UBT_PUBLIC_STUDIO_URL")
         changes = attach_backend(self.store, studio, backend_url, page_url, secret)
         with self.store.editing(Link) as link:
             link.studio_url, link.project = studio.url, studio.project
+            link.public_url = public_url or link.public_url
             link.backend_url, link.local_url, link.page_url = backend_url, self.local_url, page_url
         self._stack.callback(self._sync_one_last_time, studio)
         command = [sys.executable, "-P", "-m", "backend.worker", str(self.workspace.root)]
@@ -77,7 +80,7 @@ class Service:
 
     def supervise(self) -> None:
         """Restart whatever dies, until interrupted, and more slowly if it keeps dying."""
-        deaths, last_death = 0, 0.0
+        deaths, last_death, reporter = 0, 0.0, Reporter(self.store)
         while True:
             time.sleep(min(2**deaths, 30))
             for child in self._children:
@@ -86,15 +89,12 @@ class Service:
                     log.warning("%s stopped, and is being started again.", child.name)
                     if deaths >= 3:
                         place = child.log or "the terminal that runs ubt"
-                        self._report(f"{child.name} keeps stopping. The reason is in {place}.")
+                        message = f"{child.name} keeps stopping. The reason is in {place}."
+                        reporter.problem("processes", message)
                     child.start()
             if deaths and time.monotonic() - last_death > STEADY_SECONDS:
                 deaths = 0
-                self._report(None)
-
-    def _report(self, message: str | None) -> None:
-        with suppress(sqlite3.OperationalError), self.store.editing(Problems) as problems:
-            problems.note("processes", message)
+                reporter.problem("processes", None)
 
     def _sync_one_last_time(self, studio: Studio) -> None:
         try:
@@ -102,6 +102,14 @@ class Service:
         except UserError as error:
             log.warning("The last sync failed, and the next start will catch up. %s", error)
         back_up(self.workspace)
+
+
+def _public_address(variable: str) -> str | None:
+    """Where browsers find a server, if a container or a proxy makes that another address."""
+    address = os.environ.get(variable, "").rstrip("/")
+    if address and not address.startswith(("http://", "https://")):
+        raise UserError(f"{variable} must start with http:// or https://, and is {address!r}.")
+    return address or None
 
 
 def listen(host: str, port: int, option: str) -> socket.socket:

@@ -127,6 +127,16 @@ def doctor(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
         print(f"ok      {link}", flush=True)
 
 
+@commands.command()
+def health(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
+    """Exit with 0 if the backend answers. Quick enough for a container's health check."""
+    from backend.health import require_answering
+    from backend.workspace import Workspace
+
+    require_answering(Workspace.open(workspace))
+    print("ok")
+
+
 def _story(state: "Status") -> list[tuple[str, str]]:
     activity, link, served = state.activity, state.link, state.served_round
     left = f", about {duration(activity.seconds_left)} left" if activity.seconds_left else ""

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import logging
 import re
 from typing import Any
 
@@ -20,6 +21,9 @@ SETTINGS: dict[str, Any] = {
 }
 """What makes the label stream show our boxes, in our order."""
 STATUS_LINK = re.compile(r"<p><a [^>]*>Assistant status</a></p>")
+DOT_NEEDED = "Label Studio takes one only if --backend-url has an IP address or a name with a dot."
+
+log = logging.getLogger(__name__)
 
 
 def attach_backend(
@@ -34,24 +38,9 @@ def attach_backend(
     with store.editing(Borrowed) as borrowed:
         borrowed.settings = borrowed.settings or before
     _connect(studio, backend_url, secret)
+    _point_webhook(studio, backend_url, store.get(Link).backend_url, secret)
     link = f'<p><a href="{html.escape(page_url)}/" target="_blank">Assistant status</a></p>'
     with explained(studio.url):
-        # A webhook does not follow its backend to a new address, nor get its password.
-        credentials = base64.b64encode(f"{BACKEND_USER}:{secret}".encode()).decode()
-        ours = our_webhooks(studio, backend_url, store.get(Link).backend_url)
-        for webhook in ours[1:]:
-            api.webhooks.delete(webhook.id)
-        options: dict[str, Any] = {
-            "url": f"{backend_url}/webhook",
-            "headers": {"Authorization": f"Basic {credentials}"},
-            "is_active": True,
-            "send_payload": False,
-            "send_for_all_actions": True,
-        }
-        if ours:
-            api.webhooks.update(ours[0].id, **options)
-        else:
-            api.webhooks.create(project=studio.project, **options)
         instructions = STATUS_LINK.sub("", project.expert_instruction or "") + link
         api.projects.update(studio.project, expert_instruction=instructions, **SETTINGS)
     return [
@@ -125,6 +114,27 @@ def _connect(studio: Studio, backend_url: str, secret: str) -> None:
                 "From a container or another machine, localhost is not this one."
             ) from None
         raise
+
+
+def _point_webhook(studio: Studio, backend_url: str, former_url: str | None, secret: str) -> None:
+    """A webhook does not follow its backend to a new address, nor get its password."""
+    credentials = base64.b64encode(f"{BACKEND_USER}:{secret}".encode()).decode()
+    options: dict[str, Any] = {
+        "url": f"{backend_url}/webhook",
+        "headers": {"Authorization": f"Basic {credentials}"},
+        "is_active": True,
+        "send_payload": False,
+        "send_for_all_actions": True,
+    }
+    try:
+        with explained(studio.url):
+            for webhook in our_webhooks(studio, backend_url, former_url):
+                studio.api.webhooks.delete(webhook.id)
+            studio.api.webhooks.create(project=studio.project, **options)
+    except StudioError as error:
+        if "valid URL" not in str(error):
+            raise
+        log.warning("There is no webhook, so corrections arrive a few seconds late. %s", DOT_NEEDED)
 
 
 def _our_backends(studio: Studio) -> list[int]:

@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import httpx
 
 from backend.store.database import Store
+from backend.store.facts import Link
 from backend.store.records import Task
 from backend.studio.client import Studio, explained, http_client
 from backend.workspace import Workspace
@@ -32,7 +33,7 @@ def with_image(task: Task, workspace: Workspace, store: Store, studio: Studio) -
     name = f"{hashlib.sha256(task.source.encode()).hexdigest()[:12]}/{_file_name(task.source)}"
     path = workspace.downloads / name
     try:
-        _download(task, studio, path)
+        _download(_as_we_reach_it(task, store.get(Link)), studio, path)
         image = replace(inspect_image(workspace.downloads, name), name=_display_name(task))
     except ImageError as error:
         path.unlink(missing_ok=True)
@@ -40,6 +41,13 @@ def with_image(task: Task, workspace: Workspace, store: Store, studio: Studio) -
         return replace(task, problem=error.reason)
     store.images.put(task.source, image)
     return replace(task, image=image)
+
+
+def _as_we_reach_it(task: Task, link: Link) -> Task:
+    """Label Studio may write its public address into a task, which a container cannot call."""
+    if link.public_url and task.source.startswith(f"{link.public_url}/"):
+        return replace(task, source=task.source.removeprefix(link.public_url))
+    return task
 
 
 def _path_in(source: str) -> str:

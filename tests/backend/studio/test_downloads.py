@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from backend.store.facts import Link
 from backend.studio.client import Studio, StudioError
 from backend.studio.downloads import with_image
 from tests.e2e.harness import free_port
@@ -78,3 +79,10 @@ def test_an_outage_is_not_held_against_the_image(fetch, store):
     with pytest.raises(StudioError, match="Cannot reach"):
         fetch(f"http://127.0.0.1:{free_port()}", "/data/upload/1/a.jpg")
     assert not store.images.problems()
+
+
+def test_label_studios_public_address_is_reached_by_ours(serve, fetch, store):
+    (url, asked), (public, seen) = serve(), serve()
+    store.put(Link(public_url=public))
+    assert fetch(url, f"{public}/data/local-files/?d=a.jpg").image
+    assert (asked, seen) == ([("/data/local-files/?d=a.jpg", f"Token {TOKEN}")], [])
