@@ -1,9 +1,8 @@
 """Tests each link between the parts, in order, and names the first broken one."""
 
-import shutil
 from collections.abc import Callable, Iterator
 
-from backend.health import how_to_restart, require_answering
+from backend.health import how_to_restart, lack_of_room, require_answering
 from backend.store.facts import Link, Problems, Schema
 from backend.studio.attachment import DOT_NEEDED, SETTINGS, our_webhooks, require_being_first
 from backend.studio.client import Studio, explained
@@ -13,8 +12,6 @@ from backend.studio.regions import MODEL_VERSION
 from backend.workspace import Workspace
 from ubt_core import hub
 from ubt_core.errors import UserError
-
-LEAST_FREE_BYTES = 10**9
 
 
 class Doctor:
@@ -37,10 +34,8 @@ class Doctor:
         yield "Webhook", self._webhook
 
     def _disk(self) -> None:
-        if (free := shutil.disk_usage(self._workspace.root).free) < LEAST_FREE_BYTES:
-            raise UserError(
-                f"Only {free // 10**6} MB are free for {self._workspace.root}. Make room."
-            )
+        if problem := lack_of_room(self._workspace):
+            raise UserError(problem)
 
     def _project(self) -> None:
         updated_schema(Schema(), Studio.of(self._workspace).controls(), now=0)

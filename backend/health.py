@@ -1,13 +1,24 @@
-"""Whether the backend answers. It imports little, as a container asks every half minute."""
+"""Checks that need no Label Studio, and so import little: a container runs one often."""
 
-import httpx
+import shutil
 
 from backend.store.facts import Link
 from backend.workspace import Workspace
 from ubt_core.errors import UserError
 
+LEAST_FREE_BYTES = 10**9
+
+
+def lack_of_room(workspace: Workspace) -> str | None:
+    """Asked of the disk itself, as a full one keeps the worker from reporting it."""
+    if (free := shutil.disk_usage(workspace.root).free) >= LEAST_FREE_BYTES:
+        return None
+    return f"Only {free // 10**6} MB are free on the disk of {workspace.root}. Make room."
+
 
 def require_answering(workspace: Workspace) -> None:
+    import httpx  # `ubt status` has no need of it
+
     with workspace.store() as store:
         link = store.get(Link)
     if not workspace.is_running or not link.local_url:

@@ -1,11 +1,15 @@
 """Requests to the worker, as empty files: posting never waits, and repeats merge into one."""
 
+import os
+from itertools import islice
 from pathlib import Path
 from typing import Literal, get_args
 
 Signal = Literal["sync", "train"]
 TaskRequest = Literal["score", "publish"]
 """Both ask for a task's boxes. Only `publish` sends them to Label Studio too."""
+
+MOST_LISTED = 1000
 
 
 class Mailbox:
@@ -37,4 +41,7 @@ class Mailbox:
         (self.folder / kind / str(task_id)).unlink(missing_ok=True)
 
     def requested(self, kind: TaskRequest) -> list[int]:
-        return sorted(int(path.name) for path in (self.folder / kind).glob("[0-9]*"))
+        """Some of the tasks that wait. "Retrieve Predictions" may ask for a whole project."""
+        with os.scandir(self.folder / kind) as entries:
+            ids = (int(entry.name) for entry in entries if entry.name.isdecimal())
+            return sorted(islice(ids, MOST_LISTED))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from backend.advice import Advice, advise
+from backend.health import lack_of_room
 from backend.store.database import Store
 from backend.store.efforts import Effort
 from backend.store.facts import (
@@ -94,6 +95,8 @@ def read_status(workspace: Workspace, store: Store) -> Status:
     counts, classes = store.tasks.counts(), store.get(Schema).class_names
     served_round = store.round(served.version)
     problems = list(store.get(Problems).by_part.values()) if running else []
+    if full_disk := lack_of_room(workspace):
+        problems.append(full_disk)
     if served.capped:
         problems.append(
             f"On {served.capped} images the model found more boxes than a pre-fill holds, so only "

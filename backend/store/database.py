@@ -15,7 +15,9 @@ from backend.store.prefills import Prefills
 from backend.store.tasks import Tasks
 from ubt_core.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FORMATS = Path(__file__).with_name("formats")
+"""`N.sql` leads from format N − 1 to N. Each may run twice, as two processes may open at once."""
 
 F = TypeVar("F", bound=Fact)
 
@@ -31,9 +33,11 @@ class Store:
         if version > FORMAT_VERSION:
             raise UserError(f"{path.parent} was written by a newer ubt. Upgrade ubt to open it.")
         if version == 0:
-            schema = Path(__file__).with_name("schema.sql").read_text()
+            self._db.execute("PRAGMA journal_mode = WAL")
+        if version < FORMAT_VERSION:
+            steps = [(FORMATS / f"{n + 1}.sql").read_text() for n in range(version, FORMAT_VERSION)]
             self._db.executescript(
-                f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {FORMAT_VERSION}"
+                f"BEGIN IMMEDIATE; {''.join(steps)} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
             )
         self.images = Images(self._db, path.parent)
         self.tasks = Tasks(self._db, self.images)

@@ -9,6 +9,8 @@ from typing import Any
 from backend.store.images import Images
 from backend.store.records import State, Task
 
+LAST_LOT = 2**63 - 1
+
 
 class Tasks:
     def __init__(self, db: sqlite3.Connection, images: Images) -> None:
@@ -85,12 +87,26 @@ class Tasks:
         return list(self._select("state = 'labelled' AND (name IS NULL OR problem IS NOT NULL)"))
 
     def replaced(self) -> list[Task]:
-        changed = self._select("state = 'labelled' AND sketch != labelled_sketch")
-        return [task for task in changed if task.replaced]
+        changed = """id IN (SELECT id FROM tasks INDEXED BY labelled_by_source JOIN images
+                     USING (source) WHERE state = 'labelled' AND sketch != labelled_sketch)"""
+        return [task for task in self._select(changed) if task.replaced]
 
     def sample_open(self, most: int) -> list[Task]:
         """A random sample, which changes only as its tasks get labelled and others move up."""
         return list(self._select("state = 'open' AND problem IS NULL ORDER BY lot LIMIT ?", most))
+
+    def sample_last(self, task_ids: Iterable[int]) -> None:
+        """Leave these out of the sample until no others are left."""
+        query = "UPDATE tasks SET lot = ?1 WHERE id = ?2 AND lot != ?1"
+        self._db.executemany(query, ([LAST_LOT, id_] for id_ in task_ids))
+
+    def last_label_change(self) -> int:
+        return self._db.execute("SELECT coalesce(max(number), 0) FROM label_changes").fetchone()[0]
+
+    def relabelled_since(self, change: int) -> set[int]:
+        """The tasks that gained, lost or changed a label or its image after that change."""
+        query = "SELECT task FROM label_changes WHERE number > ?"
+        return {row["task"] for row in self._db.execute(query, [change])}
 
     def held_out(self) -> list[Task]:
         """Those that are labelled or waiting to be."""

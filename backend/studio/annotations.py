@@ -9,14 +9,22 @@ import numpy as np
 from backend.store.efforts import Effort
 from backend.store.facts import Schema
 from backend.store.records import Prefill, State
-from backend.studio.regions import IMPORTED_PREFIX, REGION_PREFIX, Reading, read_regions, region_id
+from backend.studio.regions import (
+    IMPORTED_PREFIX,
+    REGION_PREFIX,
+    Reading,
+    read_regions,
+    region_id,
+    regions_of,
+)
 from ubt_core.boxes import Boxes
+from ubt_core.data.images import too_many_boxes
 from ubt_core.evaluation.edits import match
 
 Annotation = dict[str, Any]
 Origin = Literal["drawn", "corrected", "accepted", "imported"]
 
-EDITOR_ORIGINS: dict[object, Origin] = {"prediction": "accepted", "prediction-changed": "corrected"}
+EDITOR_ORIGINS: dict[str, Origin] = {"prediction": "accepted", "prediction-changed": "corrected"}
 
 
 def changed_at(annotation: Annotation) -> float:
@@ -27,7 +35,7 @@ def is_bulk(annotation: Annotation) -> bool:
     """Whether it is a copy of a prediction, on which nobody spent any time."""
     if annotation.get("lead_time"):
         return False
-    regions = annotation.get("result") or []
+    regions = regions_of(annotation)
     if regions and all(str(region.get("id")).startswith(REGION_PREFIX) for region in regions):
         return True
     return bool(annotation.get("parent_prediction")) and all("score" in r for r in regions)
@@ -50,7 +58,7 @@ def settle(
 
 def shown_prefill(annotation: Annotation, prefills: Sequence[Prefill]) -> Prefill | None:
     """The prefill whose boxes it kept or, if it kept none, the one on offer when work began."""
-    ids = [str(region.get("id")) for region in annotation.get("result") or []]
+    ids = [str(region.get("id")) for region in regions_of(annotation)]
     for prefill in prefills:
         if any(id_.startswith(f"{REGION_PREFIX}{prefill.id}-") for id_ in ids):
             return prefill
@@ -79,7 +87,7 @@ def origins(reading: Reading, shown: Prefill | None) -> list[Origin]:
         elif id_.startswith(IMPORTED_PREFIX):
             found.append("imported")
         else:
-            found.append(EDITOR_ORIGINS.get(region.get("origin"), "drawn"))
+            found.append(EDITOR_ORIGINS.get(str(region.get("origin")), "drawn"))
     return found
 
 
@@ -95,4 +103,6 @@ def effort(annotation: Annotation, shown: Prefill | None, schema: Schema) -> Eff
 
 def _disagree(first: Annotation, second: Annotation, schema: Schema) -> bool:
     ours, theirs = (read_regions(each, schema, (1, 1)).boxes for each in (first, second))
-    return len(ours) != len(theirs) or not match(ours, theirs).all()
+    if len(ours) != len(theirs):
+        return True
+    return not too_many_boxes(len(ours)) and not match(ours, theirs).all()

@@ -59,9 +59,10 @@ def explained(url: str) -> Iterator[None]:
         ) from None
 
 
-def open_api(url: str, token: str) -> LabelStudio:
+def open_api(url: str, token: str, http: httpx.Client | None = None) -> LabelStudio:
     with explained(url):
-        return LabelStudio(base_url=url, api_key=token, httpx_client=http_client(url), timeout=120)
+        http = http or http_client(url)
+        return LabelStudio(base_url=url, api_key=token, httpx_client=http, timeout=120)
 
 
 def http_client(url: str) -> httpx.Client:
@@ -74,7 +75,8 @@ class Studio:
     def __init__(self, url: str, token: str, project: int) -> None:
         self.url = url
         self.project = project
-        self.api = open_api(url, token)
+        self._http = http_client(url)
+        self.api = open_api(url, token, self._http)
 
     @classmethod
     def of(cls, workspace: Workspace) -> Studio:
@@ -95,9 +97,10 @@ class Studio:
         tasks, total = self._page(query, "id,updated_at", size=1)
         return tasks[0]["updated_at"] if tasks else None, total
 
-    def summaries(self, changed_after: str | None) -> Iterator[list[Json]]:
+    def summaries(self, changed_after: str | None, annotated: bool = False) -> Iterator[list[Json]]:
         """Pages of tasks without their annotations. Paged by id, so a deletion hides none."""
         filters = [_greater("updated_at", "Datetime", changed_after)] if changed_after else []
+        filters += [_greater("total_annotations", "Number", 0)] if annotated else []
         last_id, more = 0, True
         while more:
             items = [*filters, _greater("id", "Number", last_id)]
@@ -148,18 +151,22 @@ class Studio:
     def remove_predictions(self) -> None:
         """Delete ours, and no other model's."""
         path = f"/api/projects/{self.project}/model-versions/"
-        self._call("DELETE", path, {"model_version": MODEL_VERSION})
+        self._call("DELETE", path, json={"model_version": MODEL_VERSION})
 
     def invitation(self) -> str:
         """The path at which a new member can sign up."""
-        return self._call("GET", "/api/invite").json()["invite_url"]
+        return self._call("GET", "/api/invite")["invite_url"]
 
-    def _call(self, method: str, path: str, body: Json | None = None) -> httpx.Response:
-        """For the routes that the SDK lacks."""
-        with explained(self.url), http_client(self.url) as http:
+    def _call(self, method: str, path: str, **options: Any) -> Any:
+        """For the routes that the SDK lacks, and for tasks, which it is slow to parse."""
+        with explained(self.url):
             headers = self.api.get_auth_headers()
-            response = http.request(method, self.url + path, json=body, headers=headers)
-            return response.raise_for_status()
+            response = self._http.request(method, self.url + path, headers=headers, **options)
+            is_json = "json" in response.headers.get("content-type", "") and response.content
+            if not response.is_success:
+                body = response.json() if is_json else None
+                raise ApiError(status_code=response.status_code, body=body)
+            return response.json() if response.content else None
 
     def _by_id(self, task_ids: Sequence[int], fields: str) -> Iterator[Json]:
         for start in range(0, len(task_ids), IDS_PER_REQUEST):
@@ -170,19 +177,16 @@ class Studio:
     def _page(
         self, query: Json, fields: str, size: int = PAGE_SIZE, nested: bool = False
     ) -> tuple[list[Json], int]:
-        with explained(self.url):
-            page: Any = self.api.tasks.list(
-                project=self.project,
-                query=json.dumps(query, separators=(",", ":")),
-                include=fields,
-                fields="all" if nested else "task_only",
-                page_size=size,
-                resolve_uri=False,
-            )
-        tasks = [
-            t.model_dump(mode="json", exclude_unset=True, warnings=False) for t in page.items or []
-        ]
-        return tasks, page.response.total
+        parameters = {
+            "project": self.project,
+            "query": json.dumps(query, separators=(",", ":")),
+            "include": fields,
+            "fields": "all" if nested else "task_only",
+            "page_size": size,
+            "resolve_uri": False,
+        }
+        page = self._call("GET", "/api/tasks/", params=parameters)
+        return page["tasks"], page["total"]
 
 
 def _greater(column: str, kind: str, value: object) -> Json:

@@ -80,7 +80,7 @@ def add_tasks(
     """Make a task of each checked file that never had one, with any `labels` for its source."""
     if not store.images.without_task():
         return
-    sync(workspace, studio)  # a crash may have left tasks that we have not heard of
+    sync(workspace, studio, wait=True)  # a crash may have left tasks that we do not know
     schema = store.get(Schema)
     if moved := store.images.moved():  # the task, and its labels, follow the file
         for old, new in moved.items():
@@ -89,7 +89,7 @@ def add_tasks(
             )
             store.images.mark_had_task([new])
             store.images.forget(old)
-        sync(workspace, studio)
+        sync(workspace, studio, wait=True)
     sources = store.images.without_task()
     for start in range(0, len(sources), TASKS_A_REQUEST):
         tasks: list[Json] = []
@@ -99,7 +99,7 @@ def add_tasks(
                 result = imported_regions(labels[source], schema)
                 tasks[-1]["annotations"] = [{"result": result, "ground_truth": False}]
         studio.add_tasks(tasks)
-        sync(workspace, studio)
+        sync(workspace, studio, wait=True)
         yield min((start + TASKS_A_REQUEST) / len(sources), 1.0)
 
 

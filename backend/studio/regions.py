@@ -73,11 +73,20 @@ class Reading:
     faults: list[str]
 
 
+def regions_of(annotation: Mapping[str, Any]) -> list[Region]:
+    """Label Studio's API stores whatever it is sent, so a result may hold anything."""
+    result = annotation.get("result")
+    items = result if isinstance(result, list | tuple) else []
+    return [
+        item for item in items if isinstance(item, dict) and isinstance(item.get("value"), dict)
+    ]
+
+
 def read_regions(annotation: Mapping[str, Any], schema: Schema, size: tuple[int, int]) -> Reading:
     """Read boxes on an image of `size`. A turned box becomes the upright one that encloses it."""
     numbers = schema.class_numbers()
     boxes, crowds, classless, regions, faults = [], [], [], [], []
-    for region, names in _boxes_in(annotation.get("result") or [], schema):
+    for region, names in _boxes_in(regions_of(annotation), schema):
         xyxy = [min(max(edge, 0.0), 1.0) for edge in _enclosing(region["value"], size)]
         number = next((numbers[name] for name in names if name in numbers), None)
         if not (xyxy[0] < xyxy[2] and xyxy[1] < xyxy[3]):
@@ -99,19 +108,23 @@ def _from_rows(rows: Sequence[Sequence[float]]) -> Boxes:
     return Boxes.of([row[:4] for row in rows], [row[4] for row in rows])
 
 
-def _boxes_in(result: Sequence[Region], schema: Schema) -> list[tuple[Region, list[str]]]:
+def _boxes_in(regions: Sequence[Region], schema: Schema) -> list[tuple[Region, list[str]]]:
     """Each box with its class names. A `Rectangle` and its `Labels` are two items with one id."""
-    regions = [region for region in result if isinstance(region.get("value"), dict)]
-    names: dict[object, list[str]] = defaultdict(list)
+    names: dict[str, list[str]] = defaultdict(list)
     for region in regions:
         if region.get("type") == "labels" and region.get("id"):
-            names[region["id"]] += region["value"].get("labels") or []
+            names[str(region["id"])] += _names(region, "labels")
     return [
-        (region, region["value"].get("rectanglelabels") or names[region.get("id")])
+        (region, _names(region, "rectanglelabels") or names[str(region.get("id"))])
         for region in regions
         if region.get("type") in ("rectangle", "rectanglelabels")
         and region.get("to_name", schema.image_tag) == schema.image_tag
     ]
+
+
+def _names(region: Region, key: str) -> list[str]:
+    names = region["value"].get(key) or []
+    return [str(name) for name in (names if isinstance(names, list) else [names])]
 
 
 def _enclosing(value: Mapping[str, Any], size: tuple[int, int]) -> list[float]:
@@ -119,7 +132,7 @@ def _enclosing(value: Mapping[str, Any], size: tuple[int, int]) -> list[float]:
     try:
         x, y, width, height = (float(value[key]) / 100 for key in ("x", "y", "width", "height"))
         turn = cmath.rect(1, math.radians(float(value.get("rotation") or 0)))
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, OverflowError):
         return [0, 0, 0, 0]
     corners = [complex(a * size[0], b * size[1]) * turn for a in (0, width) for b in (0, height)]
     xs, ys = [x + c.real / size[0] for c in corners], [y + c.imag / size[1] for c in corners]

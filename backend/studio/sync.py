@@ -1,9 +1,11 @@
 """Brings our copy of the project in line with Label Studio. Webhooks only say when to look."""
 
 import time
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import chain
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from backend.store.database import Store
 from backend.store.facts import Schema, SyncMark
@@ -14,30 +16,23 @@ from backend.workspace import Workspace
 
 OVERLAP_SECONDS = 10
 """A change may become visible this long after the time it bears."""
+CATCH_UP_SECONDS = 3
+"""Checking every task of a large project takes minutes, so it stops this often for new changes."""
 
 
-def sync(workspace: Workspace, studio: Studio, *, full: bool = False) -> None:
-    """Read what changed since last time or, if `full`, check every task."""
-    with FileLock(workspace.root / "sync.lock"), workspace.store() as store:
-        started = time.time()
-        sync_schema(store, studio)
-        mark = store.get(SyncMark)
-        newest, total = studio.newest_change()
-        settled = (mark.synced_at or 0) > mark.noticed_at + OVERLAP_SECONDS
-        if full or not mark.newest_change:
-            _read_all(store, studio)
-        else:
-            if newest != mark.newest_change or not settled:
-                overlap = timedelta(seconds=0 if settled else OVERLAP_SECONDS)
-                since = datetime.fromisoformat(mark.newest_change) - overlap
-                _read(store, studio, since.strftime("%Y-%m-%dT%H:%M:%S.%fZ"))
-            ours = store.tasks.counts().total()
-            if ours != total and ours != studio.newest_change()[1]:  # it may have grown since
-                _read_all(store, studio)
-        with store.editing(SyncMark) as mark:
-            if newest != mark.newest_change:
-                mark.newest_change, mark.noticed_at = newest, time.time()
-            mark.synced_at, mark.task_count = started, store.tasks.counts().total()
+def sync(workspace: Workspace, studio: Studio, *, full: bool = False, wait: bool = False) -> None:
+    """Read what changed since last time. If `full`, or if the counts differ, check every task.
+
+    When another caller is checking them already, that is left to it, unless `full` or `wait`.
+    """
+    with workspace.store() as store:
+        follower = _Follower(workspace, store, studio)
+        if follower.catch_up() and not full:
+            return
+        checking = FileLock(workspace.root / "checking.lock")
+        with suppress(Timeout), checking.acquire(blocking=full or wait):
+            if full or not follower.has_every_task():
+                follower.check_every_task()
 
 
 def sync_schema(store: Store, studio: Studio) -> None:
@@ -55,30 +50,67 @@ def note_change(store: Store) -> None:
         mark.revision += 1
 
 
-def _read_all(store: Store, studio: Studio) -> None:
-    if deleted := store.tasks.ids() - _read(store, studio, None):
-        with store.transaction():
-            store.tasks.delete(deleted)
-            note_change(store)
+class _Follower:
+    def __init__(self, workspace: Workspace, store: Store, studio: Studio) -> None:
+        self._store, self._studio = store, studio
+        self._writing = FileLock(workspace.root / "sync.lock")
 
+    def catch_up(self) -> bool:
+        """Read the recent changes. Returns whether we have as many tasks as Label Studio."""
+        store = self._store
+        with self._writing:
+            started = time.time()
+            sync_schema(store, self._studio)
+            mark = store.get(SyncMark)
+            newest, total = self._studio.newest_change()
+            settled = (mark.synced_at or 0) > mark.noticed_at + OVERLAP_SECONDS
+            if mark.newest_change and (newest != mark.newest_change or not settled):
+                overlap = timedelta(seconds=0 if settled else OVERLAP_SECONDS)
+                since = datetime.fromisoformat(mark.newest_change).astimezone(UTC) - overlap
+                for page in self._studio.summaries(since.strftime("%Y-%m-%dT%H:%M:%S.%fZ")):
+                    self._take_in(page)
+            with store.editing(SyncMark) as mark:
+                if newest != mark.newest_change:
+                    mark.newest_change, mark.noticed_at = newest, time.time()
+                mark.synced_at, mark.task_count = started, store.tasks.counts().total()
+        return mark.task_count == total
 
-def _read(store: Store, studio: Studio, changed_after: str | None) -> set[int]:
-    """Store the tasks that changed, and return the ids of all that were listed."""
-    schema, listed = store.get(Schema), set()
-    for page in studio.summaries(changed_after):
-        listed |= {task["id"] for task in page}
-        changed = {t["id"]: t for t in page if t["updated_at"] != store.tasks.updated_at(t["id"])}
-        worked_on = [
-            id_
-            for id_, t in changed.items()
-            if t["total_annotations"] or t["cancelled_annotations"]
-        ]
-        tasks = [changed[id_] for id_ in changed.keys() - worked_on]
-        tasks += studio.with_annotations(worked_on)
-        with store.transaction():
-            if sum(_store_task(store, task, schema) for task in tasks):
-                note_change(store)
-    return listed
+    def has_every_task(self) -> bool:
+        return self._store.tasks.counts().total() == self._studio.newest_change()[1]
+
+    def check_every_task(self) -> None:
+        """The first time, the annotated ones come first, as the first model waits for them."""
+        store, studio = self._store, self._studio
+        unlisted, caught_up = store.tasks.ids(), time.monotonic()
+        first = () if unlisted else studio.summaries(None, annotated=True)
+        for page in chain(first, studio.summaries(None)):
+            unlisted -= {task["id"] for task in page}
+            with self._writing:
+                self._take_in(page)
+            if time.monotonic() - caught_up > CATCH_UP_SECONDS:
+                self.catch_up()
+                caught_up = time.monotonic()
+        with self._writing, store.editing(SyncMark) as mark:
+            store.tasks.delete(unlisted)
+            mark.revision += bool(unlisted)
+            mark.task_count = store.tasks.counts().total()
+
+    def _take_in(self, summaries: list[Json]) -> None:
+        """Store the tasks that changed. A summary older than our copy is asked for again."""
+        store, tasks, to_fetch = self._store, [], []
+        for task in summaries:
+            if (ours := store.tasks.updated_at(task["id"])) == (theirs := task["updated_at"]):
+                continue
+            older = ours and datetime.fromisoformat(theirs) < datetime.fromisoformat(ours)
+            if older or task["total_annotations"] or task["cancelled_annotations"]:
+                to_fetch.append(task["id"])
+            else:
+                tasks.append(task)
+        if tasks := [*tasks, *self._studio.with_annotations(to_fetch)]:
+            with store.transaction():
+                schema = store.get(Schema)
+                if sum(_store_task(store, task, schema) for task in tasks):
+                    note_change(store)
 
 
 def _store_task(store: Store, task: Json, schema: Schema) -> bool:

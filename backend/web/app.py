@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sqlite3
 import threading
 import zlib
 from typing import Any
@@ -15,6 +16,7 @@ from backend.web.access import access
 from backend.web.page import page
 from backend.web.protocol import protocol
 from backend.workspace import Workspace
+from ubt_core.errors import describe
 
 MAX_REQUEST_BYTES = 200_000_000
 THREADS = 32
@@ -49,6 +51,11 @@ def create_app(workspace: Workspace) -> Flask:
     @app.errorhandler(HTTPException)
     def refused(error: HTTPException) -> tuple[dict[str, Any], int]:
         return {"error": error.description}, error.code or 500
+
+    @app.errorhandler(OSError)
+    @app.errorhandler(sqlite3.OperationalError)
+    def disk_failed(error: Exception) -> tuple[dict[str, Any], int]:
+        return {"error": describe(error)}, 503
 
     return app
 

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from flask import Blueprint, request
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from backend.store.database import Store
 from backend.store.facts import Schema, Served
@@ -18,7 +18,7 @@ NO_ANSWER: list[Any] = []
 
 
 class _Task(BaseModel):
-    id: int | None = None
+    id: int | None = Field(None, ge=0, lt=2**63)
 
 
 class _PredictRequest(BaseModel):
@@ -71,8 +71,9 @@ def protocol(workspace: Workspace) -> Blueprint:
         deadline = time.monotonic() + WAIT_SECONDS
         while set(awaited) & set(mailbox.requested("score")) and time.monotonic() < deadline:
             time.sleep(0.01)
-        for id_ in unscored:
+        for id_ in awaited:
             mailbox.withdraw("score", id_)
+        for id_ in unscored:
             if not store.prefills.latest(id_):
                 mailbox.request("publish", id_)
 

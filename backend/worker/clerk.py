@@ -12,7 +12,7 @@ from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
 
 POLL_SECONDS = 5
-AUDIT_SECONDS = 600
+CHORE_SECONDS = 600
 FOLDER_SECONDS = 10
 
 
@@ -22,23 +22,18 @@ class Clerk:
         self._store = workspace.store()
         self._studio = Studio.of(workspace)
         self._reporter = Reporter(self._store)
+        self._next_backup = self._next_audit = time.monotonic() + CHORE_SECONDS
 
     def follow_studio(self) -> None:
         """Sync on a webhook's word, and by the clock too, as webhooks get lost."""
-        next_poll, next_audit = 0.0, time.monotonic() + AUDIT_SECONDS
+        next_poll = 0.0
         while True:
             time.sleep(0.1)
-            if not self._workspace.mailbox.take("sync") and time.monotonic() < next_poll:
-                continue
-            with self._reporter.surviving("sync"):
-                audit = time.monotonic() > next_audit
-                sync(self._workspace, self._studio, full=audit)
-                if audit:
-                    next_audit = time.monotonic() + AUDIT_SECONDS
-                    back_up(self._workspace)
-                    if self._store.images.retry_downloads():
-                        note_change(self._store)
-                next_poll = time.monotonic() + POLL_SECONDS
+            if self._workspace.mailbox.take("sync") or time.monotonic() > next_poll:
+                with self._reporter.surviving("sync"):
+                    sync(self._workspace, self._studio)
+                    self._do_the_chores()
+                    next_poll = time.monotonic() + POLL_SECONDS
 
     def follow_folder(self) -> None:
         """Take in new and changed files, spending little of the time on looking for them."""
@@ -51,6 +46,16 @@ class Clerk:
                         self._add_tasks()
                 self._add_tasks()
             time.sleep(min(max(FOLDER_SECONDS, 50 * (time.thread_time() - started)), 300))
+
+    def _do_the_chores(self) -> None:
+        if time.monotonic() > self._next_backup:
+            back_up(self._workspace)
+            if self._store.images.retry_downloads():
+                note_change(self._store)
+            self._next_backup = time.monotonic() + CHORE_SECONDS
+        if (started := time.monotonic()) > self._next_audit:
+            sync(self._workspace, self._studio, full=True)
+            self._next_audit = started + max(CHORE_SECONDS, 50 * (time.monotonic() - started))
 
     def _add_tasks(self) -> None:
         for _ in add_tasks(self._workspace, self._store, self._studio):

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
-from backend.labels import Labelled, read_labels
+from backend.labels import Labelled, Labels, within_limit
 from backend.store.database import Store
 from backend.store.facts import Schema, SyncMark
 from backend.store.records import Task
 from backend.studio.client import Studio
 from backend.studio.downloads import with_image
 from backend.workspace import Workspace
+from ubt_core.data.held_out import is_reserved
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Pool
 from ubt_core.detectors.protocol import Detector
@@ -19,14 +21,21 @@ WORKING_SET = 1500
 """The most unlabelled images in play at once, and the most labelled ones. All fit the cache."""
 NEW_LABELS_A_ROUND = 40
 """Many labels at once, as from an import, are embedded over several rounds."""
+MOST_RESERVED = 300
+"""Images that may be held out are labelled last, so they would pile up in the sample."""
+MOST_KEPT = 100
+"""So many embedded images stay in play when newly arrived tasks take their place in the sample."""
 REFRESH_SECONDS = 0.3
+CACHE_SECONDS = 10
 
 
 class Pools:
     def __init__(self, workspace: Workspace, store: Store, studio: Studio) -> None:
         self._workspace, self._store, self._studio = workspace, store, studio
         self._revision: object = None
-        self._checked_at = 0.0
+        self._checked_at = self._cache_seen_at = 0.0
+        self._labels = Labels(store)
+        self._in_play: set[str] = set()
         self._embedded: set[str] = set()
         self.detector: Detector[Any] | None = None
         self.schema = Schema()
@@ -42,16 +51,19 @@ class Pools:
         store = self._store
         mark = store.get(SyncMark)
         if changed := (revision := (mark.revision, mark.task_count)) != self._revision:
-            self._revision = revision
-            schema = store.get(Schema)
-            known = self.labels if schema == self.schema else []
-            self.schema = schema
+            self.schema = store.get(Schema)
             self.submitted_count = store.tasks.count("labelled")
-            self.labels = read_labels(store, known)
+            self.labels = [within_limit(x, len(self.schema.classes)) for x in self._labels.read()]
             self.fingerprint = self.submitted_count + sum(
                 x.example.fingerprint for x in self.labels
             )
-            self.open = {task.id: task for task in store.tasks.sample_open(WORKING_SET)}
+            self.open = self._sample()
+            labels = self.labels[-WORKING_SET:] + [x for x in self.labels if x.task.held_out]
+            tasks = [*self.open.values(), *(label.task for label in labels)]
+            self._in_play = {task.image.digest for task in tasks if task.image}
+            self._embedded &= self._in_play
+            self._cache_seen_at = 0.0
+            self._revision = revision
         self._checked_at = time.monotonic()
         return changed
 
@@ -63,8 +75,9 @@ class Pools:
         task = with_image(task, self._workspace, self._store, self._studio)
         if task.problem:
             self.open.pop(task.id, None)
-        elif task.id in self.open:
+        elif task.image and task.id in self.open:
             self.open[task.id] = task
+            self._in_play.add(task.image.digest)
         return task
 
     def fetch_labelled(self) -> Iterator[float]:
@@ -80,19 +93,23 @@ class Pools:
     def embed(self, task: Task) -> None:
         if self.detector and (image := self.fetched(task).image):
             self.detector.prepare(image, labelled=False)
+            self._embedded.add(image.digest)
 
     def is_embedded(self, image: ImageFile | None) -> bool:
-        if not image or not self.detector:
+        """An image that is out of play is not, as the cache is free to drop it."""
+        if not image or not self.detector or image.digest not in self._in_play:
             return False
         if image.digest not in self._embedded and self.detector.is_prepared(image, labelled=False):
             self._embedded.add(image.digest)
         return image.digest in self._embedded
 
     def ready(self) -> list[Task]:
-        return [task for task in self.open.values() if self.is_embedded(task.image)]
+        embedded = self._known_embedded()
+        return [t for t in self.open.values() if t.image and t.image.digest in embedded]
 
     def not_embedded(self) -> list[Task]:
-        return [task for task in self.open.values() if not self.is_embedded(task.image)]
+        embedded = self._known_embedded()
+        return [t for t in self.open.values() if not (t.image and t.image.digest in embedded)]
 
     def waiting_labels(self) -> Sequence[Labelled]:
         """Those that are not embedded yet, oldest first."""
@@ -109,3 +126,28 @@ class Pools:
             unlabelled=[task.image for task in self.ready() if task.image],
             held_out=[label.example for label in self.labels if label.task.held_out],
         )
+
+    def _sample(self) -> dict[int, Task]:
+        tasks = self._store.tasks
+        sample = {task.id: task for task in tasks.sample_open(WORKING_SET)}
+        if surplus := [t.id for t in sample.values() if _is_spare(t)][MOST_RESERVED:]:
+            with self._store.transaction():
+                tasks.sample_last(surplus)
+            sample = {task.id: task for task in tasks.sample_open(WORKING_SET)}
+        displaced = (tasks.get(t.id) for t in self.ready() if t.id not in sample)
+        usable = (t for t in displaced if t and t.image and t.state == "open" and not _is_spare(t))
+        return sample | {task.id: task for task in islice(usable, MOST_KEPT)}
+
+    def _known_embedded(self) -> set[str]:
+        """Embedding goes in order, so the cache is seldom asked about those past the first gap."""
+        if thorough := time.monotonic() - self._cache_seen_at > CACHE_SECONDS:
+            self._cache_seen_at = time.monotonic()
+        for task in self.open.values():
+            if not self.is_embedded(task.image) and not thorough:
+                break
+        return self._embedded
+
+
+def _is_spare(task: Task) -> bool:
+    """Whether it is reserved for holding out, and has not been drawn."""
+    return task.image is not None and is_reserved(task.image) and not task.held_out

@@ -33,13 +33,13 @@ class Reporter:
         self._store.put(Activity(stage=stage, share=share, seconds_left=left))
 
     def problem(self, part: Part, message: str | None) -> None:
-        if self._logged.get(part, "") == message:
-            return
-        if message:
+        if message and self._logged.get(part) != message:
             log.warning(message)
         self._logged[part] = message
-        with suppress(sqlite3.OperationalError), self._store.editing(Problems) as problems:
-            problems.note(part, message)
+        with suppress(sqlite3.OperationalError):  # on a full disk, the next call tries again
+            if self._store.get(Problems).by_part.get(part) != message:
+                with self._store.editing(Problems) as problems:
+                    problems.note(part, message)
 
     @contextmanager
     def surviving(self, part: Part) -> Iterator[None]:

@@ -49,16 +49,16 @@ class FakeStudio:
     def newest_change(self):
         return max((t["updated_at"] for t in self.tasks.values()), default=None), len(self.tasks)
 
-    def summaries(self, changed_after):
+    def summaries(self, changed_after, annotated=False):
         yield [
             {key: task[key] for key in ("id", "data", "updated_at")}
             | {"total_annotations": len(task["annotations"]), "cancelled_annotations": 0}
             for task in self.tasks.values()
-            if task["updated_at"] > (changed_after or "")
+            if task["updated_at"] > (changed_after or "") and (task["annotations"] or not annotated)
         ]
 
     def with_annotations(self, task_ids):
-        return [copy.deepcopy(self.tasks[id_]) for id_ in task_ids]
+        return [copy.deepcopy(self.tasks[id_]) for id_ in task_ids if id_ in self.tasks]
 
     def publish(self, predictions):
         self.predictions |= predictions
@@ -66,3 +66,4 @@ class FakeStudio:
     def set_data(self, key, values):
         for id_, value in values.items():
             self.tasks[id_]["data"][key] = value
+            self.tasks[id_]["updated_at"] = now()

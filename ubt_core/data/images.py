@@ -19,6 +19,7 @@ from ubt_core.progress import Progress, silent, tracked
 
 MAX_PIXELS = 150_000_000
 MAX_BYTES = 1_000_000_000
+MAX_BOXES = 3000
 BROWSER_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF")
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".avif", ".tif", ".tiff"}
 SUFFIXES |= {".heic", ".heif"}  # unreadable, but people must hear that they were left out
@@ -84,6 +85,13 @@ def inspect_image(folder: Path, name: str) -> ImageFile:
         grey = _as_displayed(image).convert("L").resize((9, 8), Image.Resampling.BOX)
         sketch = np.packbits(np.diff(np.asarray(grey, dtype=int)) > 0).view(np.int64).item()
     return ImageFile(path, name, file_digest(path), (width, height), orientation in (0, 1), sketch)
+
+
+def too_many_boxes(count: int) -> str | None:
+    """Why an image with so many boxes cannot be trained on, if so. Matching them is quadratic."""
+    if count <= MAX_BOXES:
+        return None
+    return f"{count:,} boxes are over the limit of {MAX_BOXES:,} an image; cut it into tiles"
 
 
 def file_digest(path: Path) -> str:

@@ -1,8 +1,11 @@
 """Downloads, against two small servers of the test's own."""
 
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
+import jwt
 import pytest
 
 from backend.store.facts import Link
@@ -76,7 +79,7 @@ def test_task_data_reaches_no_other_local_server_file_or_api(serve, fetch, fruit
 
 
 def test_an_outage_is_not_held_against_the_image(fetch, store):
-    with pytest.raises(StudioError, match="Cannot reach"):
+    with pytest.raises(StudioError, match=r"Cannot reach.*localhost is the container"):
         fetch(f"http://127.0.0.1:{free_port()}", "/data/upload/1/a.jpg")
     assert not store.images.problems()
 
@@ -86,3 +89,43 @@ def test_label_studios_public_address_is_reached_by_ours(serve, fetch, store):
     store.put(Link(public_url=public))
     assert fetch(url, f"{public}/data/local-files/?d=a.jpg").image
     assert (asked, seen) == ([("/data/local-files/?d=a.jpg", f"Token {TOKEN}")], [])
+
+
+@pytest.fixture
+def network(monkeypatch, fruit):
+    """Every request is answered in memory, and every name has the address that the test sets."""
+
+    class Network(list):
+        address = "203.0.113.7"
+
+        def answer(self, request):
+            self.append((request.url.host, request.headers.get("Authorization")))
+            if "refresh" in request.url.path:
+                return httpx.Response(200, json={"access": signed("access", -1, len(self))})
+            return httpx.Response(200, content=(fruit / "images/fruit-0001.jpg").read_bytes())
+
+    network = Network()
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", lambda _, r: network.answer(r))
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_: [(0, 0, 0, "", (network.address, 0))])
+    return network
+
+
+def signed(kind, seconds_left, number=0):
+    claims = {"token_type": kind, "exp": time.time() + seconds_left, "jti": str(number)}
+    return jwt.encode(claims, "k" * 32)
+
+
+def test_a_web_address_is_read_without_the_token_unless_it_is_link_local(network, fetch):
+    assert fetch("https://studio.example", "https://photos.example/a.jpg").image
+    network.address = "169.254.7.7"
+    assert "link-local" in fetch("https://studio.example", "https://photos.example/b.jpg").problem
+    assert network == [("photos.example", None)]
+
+
+def test_a_personal_token_renews_itself(network, workspace, store):
+    studio = Studio("https://studio.example", signed("refresh", 10**6), 1)
+    for task_id in (1, 2):
+        store.tasks.put(task_id, f"/data/upload/1/{task_id}.jpg", "now")
+        assert with_image(store.tasks.get(task_id), workspace, store, studio).image
+    first, second = (header for _, header in network if header)
+    assert first != second and first.startswith("Bearer ")

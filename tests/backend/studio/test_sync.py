@@ -63,6 +63,51 @@ def test_effort_is_measured_on_the_boxes_that_were_on_screen(workspace, store, s
     )
 
 
+def test_new_work_is_seen_while_every_task_is_being_checked(workspace, store, studio, monkeypatch):
+    monkeypatch.setattr("backend.studio.sync.CATCH_UP_SECONDS", -1)
+    add(studio, 4)
+    studio.annotate(4, [CAT])
+    listing, seen = studio.summaries, []
+
+    def one_task_a_page(changed_after, annotated=False):
+        [tasks] = listing(changed_after, annotated)
+        for task in tasks:
+            if not (changed_after or annotated):
+                seen.append([task.id for task in store.tasks.in_state("labelled")])
+                if task["id"] == 1:  # by now, the summary of task 2 is out of date
+                    studio.annotate(2, [CAT])
+                    sync(workspace, studio)
+            yield [task]
+
+    studio.summaries = one_task_a_page
+    sync(workspace, studio)
+    assert seen == [[4], [2, 4], [2, 4], [2, 4]] and store.tasks.ids() == {1, 2, 3, 4}
+
+
+ANYTHING = st.recursive(
+    st.sampled_from([None, 1, 10**400, "cat", "labels", "rectanglelabels"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("x"), inner),
+    max_leaves=3,
+)
+VALUES = st.fixed_dictionaries(
+    {key: st.just(9) | ANYTHING for key in ("x", "y", "width", "height")},
+    optional=dict.fromkeys(["rotation", "labels", "rectanglelabels"], ANYTHING),
+)
+ODD_REGIONS = st.fixed_dictionaries({"type": ANYTHING, "id": ANYTHING, "value": VALUES | ANYTHING})
+
+
+@given(st.lists(ODD_REGIONS | ANYTHING, max_size=4) | ANYTHING, st.sampled_from([None, 5]))
+def test_no_result_that_the_api_accepts_stops_the_sync(result, lead_time):
+    with tempfile.TemporaryDirectory() as folder:
+        workspace, studio = Workspace.create(Path(folder)), FakeStudio(["cat"])
+        add(studio, 1)
+        studio.annotate(1, [CAT])
+        odd = studio.annotate(1, result=result, lead_time=lead_time)
+        sync(workspace, studio)
+        with workspace.store() as store:
+            assert store.tasks.get(1).annotation == odd
+
+
 EVENTS = st.sampled_from(["add", "submit", "skip", "edit", "clear", "delete", "sync", "sync"])
 
 

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import threading
@@ -97,3 +98,17 @@ def test_predict_waits_for_the_worker(post, workspace, store, studio, monkeypatc
 
     threading.Thread(target=worker, daemon=True).start()
     assert post("/predict", {"tasks": [{"id": 1}]}).json["results"][0]["score"] == 0.25
+
+
+def test_a_thousand_unscored_tasks_are_left_to_the_worker(post, workspace, store, monkeypatch):
+    monkeypatch.setattr("backend.web.protocol.WAIT_SECONDS", 0)
+    store.put(Served(version=1))
+    reply = post("/predict", {"tasks": [{"id": id_} for id_ in range(1000)]})
+    assert reply.json["results"] == [[]] * 1000
+    assert workspace.mailbox.requested("publish") == list(range(1000))
+
+
+def test_a_failing_disk_is_named(post, workspace):
+    shutil.rmtree(workspace.mailbox.folder)
+    reply = post("/webhook", {"action": "START_TRAINING"})
+    assert reply.status_code == 503 and "free disk space" in reply.json["error"]

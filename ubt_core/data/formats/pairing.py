@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from ubt_core.boxes import Boxes
-from ubt_core.data.images import ImageFile
+from ubt_core.data.images import ImageFile, too_many_boxes
 from ubt_core.data.pool import Example, Targets
 from ubt_core.errors import UserError
 
@@ -92,6 +92,8 @@ def labelled_size(
 
 
 def example(image: ImageFile, boxes: Boxes, ignored: Sequence[bool]) -> Example:
+    if fault := too_many_boxes(len(boxes)):
+        raise UserError(f"{image.name}: {fault}.")
     if lost := len(boxes) - len(boxes.clipped()):
         log.warning("%s: left out %d boxes that are empty or off the image", image.name, lost)
     mask = np.array(ignored, dtype=bool)

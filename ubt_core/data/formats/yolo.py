@@ -66,6 +66,8 @@ def _read_names(path: Path) -> list[str]:
             )
         except yaml.YAMLError as error:
             raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        except RecursionError as error:
+            raise UserError(f"{path} is nested hundreds deep. Give it a flat `names`.") from error
         except (KeyError, TypeError) as error:
             raise UserError(f"{path} needs `names`: a list, or names by number from 0.") from error
     else:

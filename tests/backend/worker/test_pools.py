@@ -1,0 +1,102 @@
+"""The working sample, on made-up images and a detector that only keeps count."""
+
+import hashlib
+from pathlib import Path
+
+import pytest
+
+from backend.studio.sync import sync
+from backend.worker.pools import Pools
+from ubt_core.data.held_out import is_reserved
+from ubt_core.data.images import MAX_BOXES, ImageFile
+
+CAT = ("cat", 10, 10, 20, 20)
+
+
+class Cache(set):
+    questions = 0
+
+    def prepare(self, image, labelled):
+        self.add(image.digest)
+
+    def is_prepared(self, image, labelled):
+        self.questions += 1
+        return image.digest in self
+
+    def __bool__(self):
+        return True
+
+
+@pytest.fixture
+def pools(workspace, store, studio, monkeypatch):
+    limits = {"WORKING_SET": 20, "MOST_RESERVED": 4, "REFRESH_SECONDS": 0, "CACHE_SECONDS": 1e4}
+    for name, value in limits.items():
+        monkeypatch.setattr(f"backend.worker.pools.{name}", value)
+    pools = Pools(workspace, store, studio)
+    pools.detector = Cache()
+    return pools
+
+
+@pytest.fixture
+def add(workspace, store, studio, pools):
+    def add(count, **task):
+        names = [str(len(studio.tasks) + number) for number in range(count)]
+        for name in names:
+            digest = hashlib.sha256(name.encode()).hexdigest()
+            store.images.put(name, ImageFile(Path("/", name), name, digest, (9, 9), True, 0))
+        studio.add_tasks([{"data": {"image": name}} | task for name in names])
+        sync(workspace, studio)
+        pools.refresh()
+
+    return add
+
+
+def test_reserved_images_never_crowd_the_sample_and_still_get_their_turn(pools, add, studio):
+    add(400)
+    while pools.open:
+        ordinary = [task for task in pools.open.values() if not is_reserved(task.image)]
+        assert len(ordinary) >= 8 or len(pools.labels) > 330
+        for task in ordinary or pools.open.values():
+            studio.annotate(task.id)
+        add(0)
+    assert len(pools.labels) == 400
+
+
+def test_embedded_images_stay_in_play_while_the_project_grows(pools, add):
+    add(10)
+    for task in pools.not_embedded():
+        pools.embed(task)
+    embedded = {task.id for task in pools.ready() if not is_reserved(task.image)}
+    add(500)
+    assert embedded and embedded <= {task.id for task in pools.ready()}
+
+
+def test_a_step_of_embedding_asks_the_cache_about_one_image(pools, add):
+    add(20)
+    pools.not_embedded()
+    pools.detector.questions = 0
+    while waiting := pools.not_embedded():
+        pools.detector.prepare(waiting[0].image, labelled=False)
+    assert len(pools.ready()) == 20 and pools.detector.questions == 2 * 20
+
+
+def test_old_labels_leave_play_so_that_reviewing_them_cannot_churn_the_cache(pools, add):
+    add(30, annotations=[{"boxes": [CAT]}])
+    pools.detector.update(label.example.image.digest for label in pools.labels)
+    assert [pools.is_embedded(x.example.image) for x in pools.labels] == [False] * 10 + [True] * 20
+
+
+def test_training_follows_edits_and_deletions(pools, add, studio):
+    add(3, annotations=[{"boxes": [CAT]}])
+    before = pools.fingerprint
+    studio.annotate(1, [("zebra", *CAT[1:])] * 2)
+    studio.clear(3)
+    add(0)
+    assert pools.training_pool().box_counts.tolist() == [2, 1] and pools.fingerprint != before
+
+
+def test_an_image_with_too_many_boxes_teaches_nothing_and_says_why(pools, add):
+    add(1, annotations=[{"boxes": [CAT] * MAX_BOXES}])
+    add(1, annotations=[{"boxes": [CAT] * (MAX_BOXES + 1)}] * 2)
+    assert pools.training_pool().box_rates.tolist() == [0, MAX_BOXES]
+    assert "over the limit of 3,000" in pools.labels[1].reading.faults[0]
