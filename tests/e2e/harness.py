@@ -10,6 +10,9 @@ from urllib.parse import unquote
 
 import httpx
 
+from backend.status import read_status
+from backend.workspace import Workspace
+
 UBT = Path(sys.executable).with_name("ubt")
 
 
@@ -67,19 +70,23 @@ class Assistant:
         self.log = self.workspace.with_suffix(".log")
         self.process = None
 
-    def start(self, *arguments, ready="Label Studio is ready", env=None):
+    def launch(self, *arguments, env=None, port=None):
+        """Start the command, and do not wait for it."""
         command = [UBT, *map(str, arguments), "--workspace", self.workspace]
-        command += ["--port", str(free_port())]
+        command += ["--port", str(port or free_port())]
         if arguments[0] != "connect":
             command += ["--studio-port", str(free_port()), "--no-browser"]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
+
+    def start(self, *arguments, ready="Label Studio is ready", env=None, port=None):
+        self.launch(*arguments, env=env, port=port)
         wait_for(lambda: ready in self.log.read_text() or self.process.poll() is not None, 900)
         assert self.process.poll() is None, self.log.read_text()
         return self.attach()
 
     def attach(self):
-        status = self.status()
+        status = json.loads(self.run("status", "--json"))
         self.url, self.project = status["studio"]["url"], status["studio"]["project"]
         self.secrets = json.loads((self.workspace / "secrets.json").read_text())
         self.api = httpx.Client(
@@ -105,7 +112,7 @@ class Assistant:
     def run(self, *arguments):
         command = [UBT, *map(str, arguments), "--workspace", self.workspace]
         result = subprocess.run(command, capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
+        assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
     def check_log(self):
@@ -113,12 +120,14 @@ class Assistant:
         assert "Traceback" not in log, log[:5000]
 
     def status(self):
+        """As `ubt status --json` gives it, without the cost of a process for each look."""
         self.check_log()
-        return json.loads(self.run("status", "--json"))
+        workspace = Workspace.open(self.workspace)
+        with workspace.store() as store:
+            return json.loads(json.dumps(read_status(workspace, store).as_json()))
 
     def wait_for_model(self, labels_seen, after_version=0):
         def model():
-            time.sleep(1)
             found = self.status()["model"]
             seen = found and found["labels_seen"] == labels_seen
             return found if seen and (found["version"] or 0) > after_version else None

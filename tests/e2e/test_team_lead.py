@@ -5,6 +5,7 @@ import re
 import shutil
 import zipfile
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 from pycocotools.coco import COCO
@@ -197,3 +198,13 @@ def test_a_backup_restores_what_was_deleted(assistant):
         {file_name(t): t["total_annotations"] for t in ts} for ts in (before, assistant.tasks())
     ]
     assert counts[0] == counts[1]
+
+
+def test_label_studio_serves_nothing_outside_the_image_folder(assistant, job):
+    for path in (job, assistant.workspace, assistant.workspace / "studio/files/images/../.."):
+        with pytest.raises(httpx.HTTPStatusError, match="400"):
+            storage = {"project": assistant.project, "path": str(path)}
+            assistant.api.post("/api/storages/localfiles/", json=storage)
+    for name in ("images/../../../secrets.json", str(assistant.workspace / "secrets.json")):
+        with pytest.raises(httpx.HTTPStatusError):
+            assistant.api.get("/data/local-files/", params={"d": name})
