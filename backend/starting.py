@@ -4,12 +4,14 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
+from backend.choices import Choices
 from backend.service import LOOPBACK, Service, listen, reachable
-from backend.store.facts import Link, Schema
+from backend.store.facts import Fact, Link, Schema, Setup
 from backend.studio import embedded
 from backend.studio.client import Studio, explained
 from backend.studio.folder import add_tasks, adopt_folder, check_folder
@@ -25,6 +27,8 @@ from ubt_core.errors import UserError
 from ubt_core.model_card import read_card
 from ubt_core.progress import Progress, stage
 
+F = TypeVar("F", bound=Fact)
+
 FIRST_INTAKE_SECONDS = 30
 """How long `up` checks images before it opens. The worker takes in the rest."""
 
@@ -39,20 +43,28 @@ class Job:
 
 @contextmanager
 def up(
-    root: Path, job: Job, host: str, port: int, studio_port: int, progress: Progress
+    root: Path,
+    job: Job,
+    choices: Choices,
+    host: str,
+    port: int,
+    studio_port: int,
+    progress: Progress,
 ) -> Iterator[Service]:
     """Mistakes are caught before anything slow begins."""
     find_images(job.images)
     new_config(job.labels)
-    link, known = _link(root), read_card(job.model).classes if job.model else []
+    link, known = _stored(root, Link), read_card(job.model).classes if job.model else []
     if link.project is not None and not link.image_folder:
         raise UserError(
             f"{root} belongs to {link.studio_url}. Use `ubt connect`, or another --workspace."
         )
     if link.project is None and not (job.labels or job.annotations or known):
         raise UserError("Name the classes to label, as in --labels pear,leaf.")
+    setup = _with_model(root, choices, job.model).applied_to(_stored(root, Setup))
     with Service.open(Workspace.create(root), host, port, progress) as service:
         workspace, store = service.workspace, service.store
+        store.put(setup)
         listen(host, studio_port, "--studio-port").close()
         adopt_folder(store, job.images.resolve())
         with stage("Installing Label Studio", progress):
@@ -96,12 +108,13 @@ def connect(
     root: Path,
     studio: Studio,
     token: str,
+    choices: Choices,
     host: str,
     port: int,
     backend_url: str | None,
     progress: Progress,
 ) -> Iterator[Service]:
-    link = _link(root)
+    link, setup = _stored(root, Link), choices.applied_to(_stored(root, Setup))
     if link.image_folder or link.project not in (None, studio.project):
         raise UserError(f"{root} serves another project. Give another --workspace.")
     with explained(studio.url):
@@ -110,6 +123,7 @@ def connect(
         raise UserError(f"{root} serves a project on another server. Give another --workspace.")
     workspace = Workspace.create(root)
     with Service.open(workspace, host, port, progress) as service:
+        service.store.put(setup)
         sync_schema(service.store, studio)
         workspace.save_secrets(workspace.secrets().model_copy(update={"studio_token": token}))
         with service.store.editing(Link) as link:
@@ -133,11 +147,21 @@ def web_address(text: str, what: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{parts.path.partition('/projects')[0].rstrip('/')}"
 
 
-def _link(root: Path) -> Link:
+def _stored(root: Path, fact: type[F]) -> F:
     if not (workspace := Workspace(root)).exists:
-        return Link()
+        return fact()
     with workspace.store() as store:
-        return store.get(Link)
+        return store.get(fact)
+
+
+def _with_model(root: Path, choices: Choices, model: Path | None) -> Choices:
+    """The model that a workspace starts from brings its detector along."""
+    if not model or any(Workspace(root).models.glob("[0-9]*")):
+        return choices
+    detector = read_card(model).detector
+    if choices.detector not in (None, detector):
+        raise UserError(f"{model} is a {detector} model. Leave out --detector or --model.")
+    return replace(choices, detector=detector)
 
 
 def _check_images(service: Service, job: Job, progress: Progress) -> None:

@@ -10,8 +10,11 @@ from backend.store.facts import Controls, Round, Served
 from backend.workspace import Workspace
 from ubt_core.errors import UserError
 from ubt_core.files import staged
+from ubt_core.model_card import TRAINING_FILE
 
 RECENT = 5
+TRAINABLE = 2
+"""Only so many keep their student and optimiser, which are most of a version's size."""
 
 
 class Versions:
@@ -39,6 +42,8 @@ class Versions:
         """Add a version. Of the older ones, ever fewer stay the further back they lie."""
         with staged(self.path(version)) as draft:
             write(draft)
+        for old in self.newest_first()[TRAINABLE:]:
+            (self.path(old) / TRAINING_FILE).unlink(missing_ok=True)
         held = self._store.get(Controls).held_version
         for old in self.newest_first()[RECENT:]:
             if old != held and version - old > 4 * (old & -old):

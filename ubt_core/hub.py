@@ -6,6 +6,7 @@ from ubt_core.errors import UserError
 
 TRANSFORMER = "facebook/dinov2-small"
 CNN = "timm/resnet18.a1_in1k"
+RESNET = "timm/resnet{depth}.a1_in1k"
 DETR = "facebook/detr-resnet-50"
 
 

@@ -5,25 +5,27 @@ from __future__ import annotations
 import copy
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
 import torch
 
+from ubt_core import distributed
 from ubt_core.boxes import Boxes
 from ubt_core.data.held_out import ENOUGH_HELD_OUT
 from ubt_core.data.pool import Example, Pool
 from ubt_core.detectors.protocol import Detector
 from ubt_core.detectors.suppression import one_class_each
+from ubt_core.device import best_device
 from ubt_core.evaluation.edits import Review
 from ubt_core.evaluation.estimates import Outlook
 from ubt_core.evaluation.outlook import outlook
 from ubt_core.model import Model
 from ubt_core.model_card import TRAINING_FILE
 from ubt_core.training.judging import clearly_worse
-from ubt_core.training.recipe import Length, Recipe
+from ubt_core.training.recipe import DETECTOR_DEFAULTS, Length, Recipe
 from ubt_core.training.threshold import threshold_by_count, threshold_by_review
 from ubt_core.training.trainer import DivergedError, Trainer
 
@@ -43,28 +45,40 @@ class Verdict:
     pseudo_rates: Sequence[float] = ()
 
 
+@dataclass
+class History:
+    """What one round passes to the next, beside the networks."""
+
+    seed: int
+    refusals_in_a_row: int = 0
+    seen: set[int] = field(default_factory=set)
+
+
 class Learner:
     """Holds a trainer, and `model`: the last teacher that was good enough to serve."""
 
     def __init__(self, detector: Detector[Any], recipe: Recipe, seed: int = 0) -> None:
         self.detector = detector
-        self.recipe = recipe
+        defaults = DETECTOR_DEFAULTS.get((detector.name, best_device().type), {})
+        self.recipe = recipe.with_defaults(defaults)
         self.model: Model | None = None
-        self._seed = seed
-        self._refusals_in_a_row = 0
+        self.history = History(seed)
         self._trainer: Trainer | None = None
         self._promoted_state: dict[str, Any] | None = None
-        self._seen: set[int] = set()
 
     @classmethod
     def continuing(cls, folder: Path, recipe: Recipe, cache: Path) -> Learner:
         """Go on from a saved model, with its student and optimiser if they can be read."""
         model = Model.load(folder, cache)
         learner = cls(model.detector, recipe)
-        learner.model = model
-        with suppress(OSError, RuntimeError, EOFError, UnpicklingError):  # the teacher is enough
-            learner._promoted_state = torch.load(folder / TRAINING_FILE, "cpu", weights_only=True)
+        learner.adopt(model, folder)
         return learner
+
+    def adopt(self, model: Model, folder: Path) -> None:
+        """Make a model, which was saved in `folder`, the one to go on from."""
+        self.model, self._trainer, self._promoted_state = model, None, None
+        with suppress(OSError, RuntimeError, EOFError, UnpicklingError):  # the teacher is enough
+            self._promoted_state = torch.load(folder / TRAINING_FILE, "cpu", weights_only=True)
 
     def save(self, folder: Path) -> None:
         """Write the model, and what is needed to go on training it, to a new folder."""
@@ -80,11 +94,12 @@ class Learner:
         `most_augmented` bounds the labelled images, newest first, that get their further views.
         """
         yield from self._prepare(pool, most_augmented)
-        fresh = [example for example in pool.labelled if example.fingerprint not in self._seen]
-        self._seen = {example.fingerprint for example in pool.labelled}
+        history = self.history
+        fresh = [example for example in pool.labelled if example.fingerprint not in history.seen]
+        history.seen = {example.fingerprint for example in pool.labelled}
         trainer = self._trainer = self._trainer or self._last_good_trainer(len(pool.classes))
         # Each refusal in a row halves the pseudo-labels' say, as they are the likely cause.
-        weight = self.recipe.unlabelled_weight / 2**self._refusals_in_a_row
+        weight = self.recipe.unlabelled_weight / 2**history.refusals_in_a_row
         trainer.recipe = self.recipe.model_copy(update={"unlabelled_weight": weight})
         try:
             for share in trainer.train(replace(pool, fresh=fresh), length):
@@ -103,7 +118,7 @@ class Learner:
             return self._refuse(f"clearly worse on {'held-out' if enough else 'labelled'} images")
         self.model = candidate
         self._promoted_state = copy.deepcopy(trainer.state_dict())
-        self._refusals_in_a_row = 0
+        history.refusals_in_a_row = 0
         suggested = [candidate.suggestions(boxes) for boxes in detected]
         measured = outlook(detected, suggested, held_out, pool.classes) if enough else None
         return Verdict(None, measured, trainer.pseudo_rates())
@@ -112,28 +127,32 @@ class Learner:
         detector = self.detector
         labelled = [example.image for example in reversed(pool.labelled)]
         images = [*labelled, *pool.unlabelled, *(example.image for example in pool.held_out)]
-        plain = [i for i in images if not detector.is_prepared(i, labelled=False)]
+        plain = [
+            i for i in distributed.shard(images) if not detector.is_prepared(i, labelled=False)
+        ]
         further = [
-            i for i in labelled[:AUGMENTED_IMAGES] if not detector.is_prepared(i, labelled=True)
+            i
+            for i in distributed.shard(labelled[:AUGMENTED_IMAGES])
+            if not detector.is_prepared(i, labelled=True)
         ]
         jobs = [(image, False) for image in plain] + [(i, True) for i in further[:most_augmented]]
         for done, (image, is_labelled) in enumerate(jobs, start=1):
             detector.prepare(image, labelled=is_labelled)
             yield "Embedding", done / len(jobs)
+        distributed.gathered(None)  # the other shards are then in the cache too
 
     def _refuse(self, reason: str) -> Verdict:
         self._trainer = None
-        self._seen.clear()
-        self._refusals_in_a_row += 1
+        self.history.seen.clear()
+        self.history.refusals_in_a_row += 1
         return Verdict(reason)
 
     def _last_good_trainer(self, class_count: int) -> Trainer:
-        self._seed += 1
+        seed = self.history.seed = self.history.seed + 1
         if not self.model:
-            return Trainer(self.detector, class_count, self.recipe, self._seed)
-        trainer = Trainer(self.detector, len(self.model.classes), self.recipe, self._seed)
-        for network in (trainer.teacher, trainer.student):
-            network.load_state_dict(self.model.network.state_dict())
+            return Trainer(self.detector, class_count, self.recipe, seed)
+        start = self.model.network.state_dict()
+        trainer = Trainer(self.detector, len(self.model.classes), self.recipe, seed, start)
         if self._promoted_state:
             trainer.load_state_dict(copy.deepcopy(self._promoted_state))
         return trainer

@@ -5,6 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ubt_core.device import VARIABLE, choose_device
+from ubt_core.errors import UserError
+
 DEFAULT_WORKSPACE = Path("ubt-workspace")
 
 WorkspaceFolder = Annotated[
@@ -20,5 +23,42 @@ Seed = Annotated[int, Option(min=0, metavar="N", help="The random seed.")]
 Annotations = Annotated[
     Path, Option(metavar="PATH", help="A COCO file, or a folder of YOLO or Pascal VOC labels.")
 ]
-RecipeName = Annotated[str, Option(metavar="R", help="default, paper or a JSON file.")]
-DetectorName = Annotated[str, Option("--detector", metavar="D", help="The detector.")]
+RECIPE = Option(metavar="R", help="default, paper, coco or a JSON file.")
+RecipeName = Annotated[str, RECIPE]
+DETECTOR = Option("--detector", metavar="D", help="fast or detectron2.")
+DetectorName = Annotated[str, DETECTOR]
+Backbone = Annotated[
+    str | None, Option(metavar="NAME", help="For fast: another backbone from the model hub.")
+]
+Config = Annotated[
+    str | None, Option(metavar="YAML", help="For detectron2: a file, or a name in its model zoo.")
+]
+Weights = Annotated[
+    Path | None, Option(metavar="FILE", help="For detectron2: a checkpoint to start from.")
+]
+Device = Annotated[
+    str,
+    Option(
+        "--device",
+        metavar="D",
+        envvar=VARIABLE,
+        callback=choose_device,
+        help="auto, cpu, cuda, or one like cuda:1.",
+    ),
+]
+"""It takes effect as it is read, so a command only has to list it."""
+
+
+def absolute(name: str) -> str:
+    """A file's whole path, so that a start from another folder finds it. Other names stay."""
+    return str(Path(name).resolve()) if Path(name).is_file() else name
+
+
+def detector_options(
+    backbone: str | None, config: str | None, weights: Path | None
+) -> dict[str, str]:
+    """Those that were given."""
+    if weights and not weights.is_file():
+        raise UserError(f"There is no weights file {weights}. Check the path.")
+    given = {"backbone": backbone, "config": config, "weights": weights}
+    return {name: absolute(str(value)) for name, value in given.items() if value}

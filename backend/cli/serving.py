@@ -14,22 +14,40 @@ from typer import Argument, Option, Typer
 from backend.cli.console import print_left_out, progress_bars
 from backend.cli.options import (
     DEFAULT_WORKSPACE,
+    DETECTOR,
+    RECIPE,
+    Backbone,
+    Config,
+    Device,
     Images,
     NoBrowser,
     Port,
     StudioPort,
+    Weights,
     WorkspaceFolder,
+    absolute,
+    detector_options,
 )
 from ubt_core.errors import UserError
 from ubt_core.progress import Progress
 
 if TYPE_CHECKING:
+    from backend.choices import Choices
     from backend.service import Service
 
 DEMO_IMAGES = 120
 
 Host = Annotated[
     str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 opens it to your network.")
+]
+ChosenDetector = Annotated[str | None, DETECTOR]
+ChosenRecipe = Annotated[str | None, RECIPE]
+Pretrained = Annotated[
+    str | None, Option(metavar="NAME", help="A detector from the model hub, for the first boxes.")
+]
+NoPretrained = Annotated[bool, Option("--no-pretrained", help="Use no such detector.")]
+Launcher = Annotated[
+    str | None, Option(metavar="COMMAND", help="Runs the rounds, as torchrun does. '' for none.")
 ]
 
 commands = Typer()
@@ -50,13 +68,27 @@ def up(
     port: Port = 9090,
     studio_port: StudioPort = 8080,
     no_browser: NoBrowser = False,
+    detector: ChosenDetector = None,
+    backbone: Backbone = None,
+    config: Config = None,
+    weights: Weights = None,
+    recipe: ChosenRecipe = None,
+    pretrained: Pretrained = None,
+    no_pretrained: NoPretrained = False,
+    launcher: Launcher = None,
+    device: Device = "auto",
 ) -> None:
     """Start Label Studio and the assistant on a folder of images, or resume."""
     from backend import starting
     from backend.studio.interface import parse_label_list
 
     job = starting.Job(images, parse_label_list(labels), annotations, model)
-    _serve(lambda bars: starting.up(workspace, job, host, port, studio_port, bars), not no_browser)
+    options = detector_options(backbone, config, weights)
+    choices = _choices(detector, options, recipe, launcher, pretrained, no_pretrained)
+    _serve(
+        lambda bars: starting.up(workspace, job, choices, host, port, studio_port, bars),
+        not no_browser,
+    )
 
 
 @commands.command()
@@ -94,6 +126,15 @@ def connect(
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
     host: Host = "127.0.0.1",
     port: Port = 9090,
+    detector: ChosenDetector = None,
+    backbone: Backbone = None,
+    config: Config = None,
+    weights: Weights = None,
+    recipe: ChosenRecipe = None,
+    pretrained: Pretrained = None,
+    no_pretrained: NoPretrained = False,
+    launcher: Launcher = None,
+    device: Device = "auto",
 ) -> None:
     """Assist a project in your own Label Studio. The token comes from LABEL_STUDIO_API_KEY."""
     from backend import starting
@@ -104,7 +145,13 @@ def connect(
             "Set LABEL_STUDIO_API_KEY to a token from Label Studio's Account & Settings."
         )
     studio = Studio(starting.web_address(url, "URL"), token, project)
-    _serve(lambda bars: starting.connect(workspace, studio, token, host, port, backend_url, bars))
+    options = detector_options(backbone, config, weights)
+    choices = _choices(detector, options, recipe, launcher, pretrained, no_pretrained)
+    _serve(
+        lambda bars: starting.connect(
+            workspace, studio, token, choices, host, port, backend_url, bars
+        )
+    )
 
 
 @commands.command()
@@ -124,6 +171,22 @@ def disconnect(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
         sync(opened, studio)
         detach_backend(store, studio)
     print("Removed the model, its webhook, predictions and Review tab, and restored the settings.")
+
+
+def _choices(
+    detector: str | None,
+    options: dict[str, str],
+    recipe: str | None,
+    launcher: str | None,
+    pretrained: str | None,
+    no_pretrained: bool,
+) -> "Choices":
+    from backend.choices import Choices
+
+    if pretrained and no_pretrained:
+        raise UserError("Give --pretrained or --no-pretrained, not both.")
+    recipe = recipe and absolute(recipe)
+    return Choices(detector, options, recipe, launcher, "" if no_pretrained else pretrained)
 
 
 def _serve(

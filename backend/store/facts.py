@@ -35,6 +35,7 @@ class Setup(Fact):
     """What the user chose when starting the service."""
 
     detector: str = "fast"
+    detector_options: dict[str, str] = {}
     recipe: str = "default"
     launcher: str | None = None
     """A command, such as torchrun with its options, that runs the rounds."""

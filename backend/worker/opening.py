@@ -3,26 +3,42 @@
 from itertools import islice
 
 from backend.store.database import Store
+from backend.store.facts import Setup
 from backend.versions import Versions
+from backend.worker.launching import LaunchedLearner
 from backend.worker.pools import Pools
 from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
-from ubt_core.detectors.fast.detector import PROJECTION_IMAGES, FastDetector
+from ubt_core.detectors.fast.detector import PROJECTION_IMAGES
+from ubt_core.detectors.registry import detector_named
+from ubt_core.device import best_device
 from ubt_core.errors import UserError
 from ubt_core.learner import Learner
-from ubt_core.training.recipe import Recipe
+from ubt_core.model_card import Card, read_card
+from ubt_core.training.recipe import recipe_named
 
 
 def open_learner(
     workspace: Workspace, store: Store, pools: Pools, reporter: Reporter
 ) -> tuple[Learner, int | None] | None:
-    """The newest saved version that opens, or a new learner. None while there is no image."""
+    """The newest version of the chosen detector, or a new learner. None while there is no image."""
+    best_device()  # a missing GPU is then not taken for damage to a model
+    setup = store.get(Setup)
+    recipe, kind = recipe_named(setup.recipe), detector_named(setup.detector)
+
+    def launched(learner: Learner) -> Learner:
+        return LaunchedLearner(learner, setup.launcher, workspace) if setup.launcher else learner
+
     versions = Versions(workspace, store)
     for version in versions.newest_first():
         try:
-            return Learner.continuing(versions.path(version), Recipe(), workspace.features), version
+            if not _is_chosen(read_card(versions.path(version)), setup):
+                continue
+            learner = Learner.continuing(versions.path(version), recipe, workspace.features)
         except UserError:
             reporter.problem("models", f"Model {version} is damaged, and was passed over.")
+        else:
+            return launched(learner), version
 
     pools.refresh(at_once=True)
     tasks = [*islice(pools.open.values(), PROJECTION_IMAGES)]
@@ -31,4 +47,10 @@ def open_learner(
         reporter.activity("Waiting for images")
         return None
     reporter.activity("Preparing the detector")
-    return Learner(FastDetector.for_images(images, workspace.features), Recipe()), None
+    detector = kind.for_images(images, workspace.features, **setup.detector_options)
+    return launched(Learner(detector, recipe)), None
+
+
+def _is_chosen(card: Card, setup: Setup) -> bool:
+    options = setup.detector_options.items()
+    return card.detector == setup.detector and all(card.settings.get(k) == v for k, v in options)

@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from backend.store.database import Store
-from backend.store.facts import Comparison, Controls, Round
+from backend.store.facts import Comparison, Controls, Round, Setup
 from backend.versions import Versions
 from backend.worker.pools import NEW_LABELS_A_ROUND, Pools
 from backend.worker.queue import HEAD, Queue
@@ -24,6 +25,10 @@ FIRST_ROUND = Length(seconds=10, steps=120)
 LATER_ROUND = Length(seconds=10, steps=20)
 SETTLED_SECONDS = 120.0
 """Training on unchanged labels stops after this long."""
+LONG_FIRST_ROUND = Length(seconds=90, steps=60)
+LONG_LATER_ROUND = Length(seconds=45, steps=10)
+LONG_SETTLED_SECONDS = 900.0
+"""For a whole R-CNN, whose steps are slow, and for a launcher, which is slow to start."""
 COMPARISON = Length(seconds=60, steps=450)
 POOL_GROWTH = 2
 """Images embedded each round, beyond those that labelling used up."""
@@ -52,7 +57,8 @@ class Rounds:
         self._versions = Versions(workspace, store)
         self._learner, self._newest = learner, version
         self._last = store.last_round()
-        if not self.serve_chosen_model():
+        self._is_long = learner.detector.name != "fast" or bool(store.get(Setup).launcher)
+        if not self.serve_chosen_model() and not self._serve_former_detector():
             queue.serve(learner.model, version)
 
     def serve_chosen_model(self) -> bool:
@@ -71,12 +77,21 @@ class Rounds:
         self._queue.serve(model, version)
         return True
 
+    def _serve_former_detector(self) -> bool:
+        """Until a newly chosen detector has a model, annotators keep the one that they had."""
+        if not self._newest and (version := self._queue.version):
+            with suppress(UserError):
+                path = self._versions.path(version)
+                self._queue.serve(Model.load(path, self._workspace.features), version)
+        return self._queue.model is not None
+
     def is_due(self) -> bool:
         if not self._last and self._pools.submitted_count < FIRST_ROUND_LABELS:
             return False
         if self._last and not self._last.labels_seen:  # a model from elsewhere
             return self._pools.submitted_count >= FIRST_ROUND_LABELS
-        return self._seconds_on_these_labels() < SETTLED_SECONDS or self._lost_the_model()
+        settled = LONG_SETTLED_SECONDS if self._is_long else SETTLED_SECONDS
+        return self._seconds_on_these_labels() < settled or self._lost_the_model()
 
     def run(self) -> bool:
         """One round. Returns False if there is nothing to learn from."""
@@ -97,6 +112,8 @@ class Rounds:
         spent = self._seconds_on_these_labels()
         backlog = len(pools.waiting_labels()) > NEW_LABELS_A_ROUND
         length = LATER_ROUND if learner.model else FIRST_ROUND
+        if self._is_long:
+            length = LONG_LATER_ROUND if learner.model else LONG_FIRST_ROUND
         augmented = AUGMENTED_A_ROUND * (3 if spent else 1)
         verdict = finish(learner.round(pool, length, augmented), self._advance)
 
@@ -159,6 +176,7 @@ class Rounds:
     def _seconds_on_these_labels(self) -> float:
         last = self._last
         same = last and last.labels_fingerprint == self._pools.fingerprint
+        same = same and not self._lost_the_model()
         return last.seconds_on_these_labels if last and same else 0.0
 
     def _lost_the_model(self) -> bool:

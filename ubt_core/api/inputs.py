@@ -6,6 +6,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from ubt_core import distributed
 from ubt_core.data.formats import read_annotations
 from ubt_core.data.images import ImageFile, find_images, inspect_images
 from ubt_core.data.pool import Example
@@ -21,7 +22,8 @@ def feature_cache() -> Path:
 
 
 def readable_images(folder: Path, progress: Progress = silent) -> Sequence[ImageFile]:
-    images, problems = inspect_images(folder, find_images(folder), progress)
+    own, problems = inspect_images(folder, distributed.shard(find_images(folder)), progress)
+    images = sorted(distributed.united(own), key=lambda image: image.name)
     for name, reason in problems.items():
         log.warning("Left out %s: %s", name, reason)
     if not images:

@@ -2,19 +2,28 @@
 
 import logging
 import random
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from ubt_core import distributed
 from ubt_core.api.inputs import as_recipe, feature_cache, read_job, readable_images
 from ubt_core.data.formats.coco import coco_document
+from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Pool
 from ubt_core.detectors.fast.detector import FastDetector
-from ubt_core.detectors.registry import detector_named
+from ubt_core.detectors.protocol import Detector
+from ubt_core.detectors.registry import Kind, detector_named
+from ubt_core.device import best_device
 from ubt_core.errors import ImageError, UserError
 from ubt_core.learner import SAMPLE_IMAGES, Learner
 from ubt_core.model import Model
 from ubt_core.progress import Progress, finish, silent, stage, tracked
 from ubt_core.training.recipe import Length, Recipe
+
+RCNN_BURN_IN_SHARE = 0.6
+"""However few steps a whole R-CNN gets, the rest of the run is mutual learning."""
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +33,11 @@ def fit(
     annotations: Path | str,
     *,
     seconds: float = 90,
+    steps: int | None = None,
     recipe: Recipe | str = "default",
     supervised: bool = False,
     detector: str = "fast",
+    detector_options: Mapping[str, Any] | None = None,
     max_unlabelled: int = 400,
     seed: int = 0,
     progress: Progress = silent,
@@ -37,14 +48,20 @@ def fit(
         images: The folder. Images that the annotations do not list are the unlabelled pool.
         annotations: A COCO file, or a folder of YOLO or Pascal VOC labels.
         seconds: How long to train, embedding aside.
-        recipe: "default", "paper" or your own settings.
+        steps: Train for so many steps instead.
+        recipe: "default", "paper", "coco" or your own settings.
         supervised: Take no loss from the unlabelled images.
+        detector_options: `backbone` for "fast"; `config` and `weights` for "detectron2".
         max_unlabelled: A larger pool is sampled down to this.
         progress: Called with a stage's name and the share of it done.
     """
     if not seconds > 0:
         raise UserError(f"The training time must be above 0 seconds, not {seconds}.")
-    recipe, kind = as_recipe(recipe), detector_named(detector)
+    options = detector_options or {}
+    recipe, kind = as_recipe(recipe), detector_named(detector, options)
+    best_device()  # a missing GPU is named before anything slow begins
+    if detector != FastDetector.name:
+        recipe = recipe.with_defaults({"burn_in_share": RCNN_BURN_IN_SHARE})
     files, classes, labelled = read_job(Path(images), Path(annotations), progress)
     known = {example.image.digest for example in labelled}
     unlabelled = list({file.digest: file for file in files if file.digest not in known}.values())
@@ -53,12 +70,32 @@ def fit(
         recipe, max_unlabelled = recipe.supervised(), min(max_unlabelled, SAMPLE_IMAGES)
 
     with stage("Preparing the detector", progress):
-        learner = Learner(kind.for_images(files, feature_cache()), recipe, seed)
+        learner = Learner(_shared_detector(kind, files, options), recipe, seed)
     pool = Pool(classes, labelled, unlabelled[:max_unlabelled])
-    verdict = finish(learner.round(pool, Length(seconds)), progress)
+    length = Length(steps=steps) if steps else Length(seconds)
+    verdict = finish(learner.round(pool, length), progress)
     if not learner.model:
         raise UserError(f"No model: {verdict.refusal}. Lower the recipe's unlabelled_weight.")
     return learner.model
+
+
+def _shared_detector(
+    kind: Kind, images: Sequence[ImageFile], options: Mapping[str, Any]
+) -> Detector[Any]:
+    """The leader's, as one fitted on other hardware might give other features."""
+    with TemporaryDirectory() as name:
+        folder, saved = Path(name), None
+        if distributed.is_leader():
+            detector = kind.for_images(images, feature_cache(), **options)
+            saved = detector.save(folder), {f.name: f.read_bytes() for f in folder.iterdir()}
+        saved = distributed.gathered(saved)[0]
+        if distributed.is_leader():
+            return detector
+        assert saved
+        settings, files = saved
+        for file, content in files.items():
+            (folder / file).write_bytes(content)
+        return kind.load(folder, settings, feature_cache())
 
 
 def load(folder: Path | str) -> Model:
@@ -71,13 +108,15 @@ def predict(
 ) -> dict[str, Any]:
     """A COCO document of the boxes that annotators would see. `keep_all` keeps low scores too."""
     found = []
-    for image in tracked(readable_images(Path(images), progress), "Predicting", progress):
+    own = distributed.shard(readable_images(Path(images), progress))
+    for image in tracked(own, "Predicting", progress):
         try:
             detected = model.detect(image)
         except ImageError as error:
             log.warning("Left out %s", error)
             continue
         found.append((image, detected if keep_all else model.suggestions(detected)))
+    found = sorted(distributed.united(found), key=lambda pair: pair[0].name)
     return coco_document(model.classes, dict(enumerate(found, start=1)), scores=True)
 
 
@@ -85,5 +124,9 @@ def export_onnx(model: Model, path: Path | str) -> None:
     """Write one ONNX file that goes from pixels to boxes."""
     from ubt_core.detectors.fast.onnx_export import write_onnx
 
-    assert isinstance(model.detector, FastDetector)
+    if not isinstance(model.detector, FastDetector):
+        raise UserError(
+            f"Only a fast model can be written as ONNX, and this one is {model.detector.name}. "
+            "Give a folder's name to export it for `ubt predict`."
+        )
     write_onnx(model, model.detector, Path(path))

@@ -40,6 +40,9 @@ class Comparison:
 class Network(nn.Module, ABC, Generic[View]):
     """The trained part of a detector. Teacher and student are one each."""
 
+    def load_pretrained(self) -> None:
+        """Take the weights that training starts from, if it has any."""
+
     @abstractmethod
     def compare(self, batch: Sequence[tuple[View, Targets]]) -> Comparison:
         """Run on each view and set the output against its targets."""

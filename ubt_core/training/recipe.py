@@ -1,7 +1,8 @@
 """The settings of Unbiased Teacher."""
 
+import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -23,6 +24,8 @@ class Length(NamedTuple):
 class Recipe(BaseModel, frozen=True, extra="forbid"):
     burn_in_steps: int = Field(default=300, ge=0)
     """Steps on labelled images alone, before the teacher starts to teach."""
+    burn_in_share: float = Field(default=1.0, gt=0, le=1)
+    """Burn-in takes at most this share of a round."""
     ema: float = Field(default=0.99, ge=0, le=1)
     """The share of itself that the teacher keeps at each step."""
     unlabelled_weight: float = Field(default=1.0, ge=0)
@@ -39,6 +42,17 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     """How often the student's view of an unlabelled image is blended with a labelled one."""
     labelled_batch: int = Field(default=2, ge=1)
     unlabelled_batch: int = Field(default=2, ge=1)
+    """Images a step, over all processes."""
+    sgd_rate: float | None = Field(default=None, gt=0)
+    """Use the paper's SGD at this rate, in place of the detector's own optimiser."""
+    warm_up_steps: int = Field(default=20, ge=1)
+    final_rate_share: float = Field(default=0.1, ge=0, le=1)
+    """The learning rate falls to this share of its peak in each round."""
+    max_gradient_norm: float = Field(default=2.0, gt=0)
+
+    def with_defaults(self, defaults: dict[str, Any]) -> "Recipe":
+        """Take these values for the settings that were not given."""
+        return Recipe(**defaults | self.model_dump(exclude_unset=True))
 
     def supervised(self) -> "Recipe":
         return self.model_copy(update={"unlabelled_weight": 0.0})
@@ -47,7 +61,32 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
 RECIPES = {
     "default": Recipe(),
     "paper": Recipe(threshold=0.7, unlabelled_weight=4.0, blend_probability=0.0),
+    "coco": Recipe(  # the official settings for 0.5 to 10% of COCO
+        burn_in_steps=2000,
+        burn_in_share=1.0,
+        ema=0.9996,
+        threshold=0.7,
+        unlabelled_weight=4.0,
+        blend_probability=0.0,
+        labelled_batch=32,
+        unlabelled_batch=32,
+        sgd_rate=0.01,
+        warm_up_steps=1000,
+        final_rate_share=1.0,
+        max_gradient_norm=math.inf,
+    ),
 }
+DETECTOR_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
+    ("detectron2", "cpu"): {
+        "burn_in_steps": 150,
+        "ema": 0.9,
+        "blend_probability": 0.0,
+        "labelled_batch": 1,
+        "unlabelled_batch": 1,
+    },
+    ("detectron2", "cuda"): {"blend_probability": 0.0, "labelled_batch": 4, "unlabelled_batch": 4},
+}
+"""By detector and type of device. On a CPU, a whole R-CNN gets only a few hundred steps."""
 
 
 def recipe_named(name: str) -> Recipe:

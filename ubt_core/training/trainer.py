@@ -1,6 +1,8 @@
 """The Unbiased Teacher training step, and rounds of it."""
 
 import copy
+import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
@@ -9,10 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ubt_core import distributed
 from ubt_core.boxes import Boxes
 from ubt_core.data.pool import Pool, Targets
 from ubt_core.detectors.protocol import Detector
 from ubt_core.detectors.suppression import detect, one_class_each
+from ubt_core.errors import UserError
 from ubt_core.training.ema import ema_update
 from ubt_core.training.losses import box_losses, class_losses
 from ubt_core.training.pseudo_labels import PseudoLabeller
@@ -20,12 +24,13 @@ from ubt_core.training.recipe import Length, Recipe
 
 T = TypeVar("T")
 
-WARM_UP_STEPS = 20
-FINAL_RATE_SHARE = 0.1
-MAX_GRADIENT_NORM = 2.0
+SGD_MOMENTUM = 0.9
+SGD_WEIGHT_DECAY = 1e-4
 FRESH_PROBABILITY = 0.3
 CALIBRATION_IMAGES = 32
 CALIBRATION_INTERVAL = 10
+
+log = logging.getLogger(__name__)
 
 
 class DivergedError(ArithmeticError):
@@ -33,31 +38,47 @@ class DivergedError(ArithmeticError):
 
 
 class Trainer:
-    """A teacher, a student and an optimiser, which carry on from one round to the next."""
+    """A teacher, a student and an optimiser, which carry on from one round to the next.
+
+    Both start as `start`, if it is given. Several processes each take a part of every batch.
+    """
 
     def __init__(
-        self, detector: Detector[Any], class_count: int, recipe: Recipe, seed: int = 0
+        self,
+        detector: Detector[Any],
+        class_count: int,
+        recipe: Recipe,
+        seed: int = 0,
+        start: dict[str, Tensor] | None = None,
     ) -> None:
         torch.manual_seed(seed)
         self.detector = detector
         self.recipe = recipe
         self.class_count = class_count
         self.student = detector.network(class_count)
+        if start:
+            self.student.load_state_dict(start)
+        else:
+            self.student.load_pretrained()
+        distributed.follow_leader(self.student.state_dict().values())
         self.teacher = copy.deepcopy(self.student).requires_grad_(False).eval()
-        self.optimizer = self.student.optimizer()
+        self.optimizer = self._new_optimizer()
         self.steps = 0
         self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self._most_images = math.inf
         self._pseudo_label = PseudoLabeller(recipe)
-        self._rng = np.random.default_rng(seed)
+        self._rng = np.random.default_rng([seed, distributed.rank()])
 
     def train(self, pool: Pool, length: Length) -> Iterator[float]:
         """One round. Yields the share done after each step; the caller's time is not counted."""
         seconds, steps, done = 0.0, 0, 0.0
         while done < 1:
+            if done >= self.recipe.burn_in_share and self.steps < self.recipe.burn_in_steps:
+                self.recipe = self.recipe.model_copy(update={"burn_in_steps": self.steps})
             started = time.perf_counter()
-            self.step(pool, rate_share=1 - (1 - FINAL_RATE_SHARE) * done)
+            self.step(pool, rate_share=1 - (1 - self.recipe.final_rate_share) * done)
             seconds, steps = seconds + time.perf_counter() - started, steps + 1
-            done = length.share_done(seconds, steps)
+            done = max(distributed.gathered(length.share_done(seconds, steps)))
             yield done
 
     def step(self, pool: Pool, rate_share: float = 1.0) -> dict[str, float]:
@@ -67,11 +88,13 @@ class Trainer:
         if self.steps == recipe.burn_in_steps:
             self.teacher.load_state_dict(self.student.state_dict())
 
-        losses = self._labelled_losses(pool)
-        if self.steps >= recipe.burn_in_steps and recipe.unlabelled_weight and pool.unlabelled:
-            for name, loss in self._unlabelled_losses(pool).items():
-                losses[f"pseudo_{name}"] = recipe.unlabelled_weight * loss
-        self._descend(torch.stack(list(losses.values())).sum(), rate_share)
+        losses = None
+        while losses is None:
+            try:
+                losses = self._backpropagate(pool)
+            except torch.OutOfMemoryError as error:
+                self._halve_the_batch(error)
+        self._descend(torch.stack(list(losses.values())).sum().detach(), rate_share)
 
         # A round may end within burn-in, so the teacher follows then too, over a shorter past.
         burn_in_keep = min(recipe.ema, self.steps / (self.steps + 9))
@@ -80,8 +103,31 @@ class Trainer:
         self.steps += 1
         return {name: loss.item() for name, loss in losses.items()}
 
+    def _backpropagate(self, pool: Pool) -> dict[str, Tensor]:
+        recipe = self.recipe
+        self.optimizer.zero_grad()
+        losses = self._labelled_losses(pool)
+        if self.steps >= recipe.burn_in_steps and recipe.unlabelled_weight and pool.unlabelled:
+            for name, loss in self._unlabelled_losses(pool).items():
+                losses[f"pseudo_{name}"] = recipe.unlabelled_weight * loss
+        torch.stack(list(losses.values())).sum().backward()
+        return losses
+
+    def _own_part(self, batch: int) -> int:
+        return int(min(math.ceil(batch / distributed.process_count()), self._most_images))
+
+    def _halve_the_batch(self, error: Exception) -> None:
+        images = self._own_part(max(self.recipe.labelled_batch, self.recipe.unlabelled_batch))
+        if images == 1:
+            raise UserError(
+                "The GPU is out of memory even with one image a batch. Free some, choose a "
+                "smaller model, or give --device cpu."
+            ) from error
+        self._most_images = images // 2
+        log.warning("The GPU ran out of memory. Batches now hold at most %d.", images // 2)
+
     def _labelled_losses(self, pool: Pool) -> dict[str, Tensor]:
-        examples = self._draw(pool.labelled, self.recipe.labelled_batch)
+        examples = self._draw(pool.labelled, self._own_part(self.recipe.labelled_batch))
         if pool.fresh and self._rng.random() < FRESH_PROBABILITY:
             examples[:1] = self._draw(pool.fresh, 1)
         batch = [self.detector.labelled_view(example, self._rng) for example in examples]
@@ -92,7 +138,7 @@ class Trainer:
         """Class losses only: a confident box need not be a tight one."""
         self._keep_thresholds_current(pool)
         batch = []
-        for image in self._draw(pool.unlabelled, self.recipe.unlabelled_batch):
+        for image in self._draw(pool.unlabelled, self._own_part(self.recipe.unlabelled_batch)):
             weak, strong = self.detector.weak_and_strong_views(image, self._rng)
             targets = self._pseudo_label(self._teacher_boxes(weak))
             batch.append(self._sometimes_blended(strong, targets, pool))
@@ -118,15 +164,26 @@ class Trainer:
         self._pseudo_label.calibrate(pool.box_rates)
 
     def _descend(self, loss: Tensor, rate_share: float) -> None:
-        self.optimizer.zero_grad()
-        loss.backward()
-        norm = torch.nn.utils.clip_grad_norm_(self.student.parameters(), MAX_GRADIENT_NORM)
+        trained = [parameter for parameter in self.student.parameters() if parameter.requires_grad]
+        if distributed.process_count() > 1:
+            gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in trained]
+            distributed.average([loss, *gradients])
+            distributed.follow_leader(self.student.buffers())
+            for parameter, gradient in zip(trained, gradients, strict=True):
+                parameter.grad = gradient
+        norm = torch.nn.utils.clip_grad_norm_(trained, self.recipe.max_gradient_norm)
         if not torch.isfinite(loss + norm):
             raise DivergedError
-        warmth = min((self.steps + 1) / WARM_UP_STEPS, 1.0)
+        warmth = min((self.steps + 1) / self.recipe.warm_up_steps, 1.0)
         for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * warmth * rate_share
         self.optimizer.step()
+
+    def _new_optimizer(self) -> torch.optim.Optimizer:
+        if not (rate := self.recipe.sgd_rate):
+            return self.student.optimizer()
+        parameters = self.student.parameters()
+        return torch.optim.SGD(parameters, rate, SGD_MOMENTUM, weight_decay=SGD_WEIGHT_DECAY)
 
     def _make_room_for(self, class_count: int) -> None:
         if class_count <= self.class_count:
@@ -135,8 +192,10 @@ class Trainer:
         self.student.grow(class_count)
         self.teacher.grow(class_count)
         self.teacher.requires_grad_(False)
-        self.optimizer = self.student.optimizer()
-        self.optimizer.state.update({p: history[p] for p in self.student.parameters()})
+        self.optimizer = self._new_optimizer()
+        self.optimizer.state.update(
+            {p: history[p] for p in self.student.parameters() if p in history}
+        )
         self.class_count = class_count
         self._pseudo_label.recent.clear()
 
@@ -153,10 +212,13 @@ class Trainer:
         return {
             "student": self.student.state_dict(),
             "optimizer": self.optimizer.state_dict(),
+            "optimizer_kind": type(self.optimizer).__name__,
             "steps": self.steps,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.student.load_state_dict(state["student"])
-        self.optimizer.load_state_dict(state["optimizer"])
+        kind = type(self.optimizer).__name__
+        if state.get("optimizer_kind", "Muon") == kind:  # a new recipe may have changed it
+            self.optimizer.load_state_dict(state["optimizer"])
         self.steps = state["steps"]

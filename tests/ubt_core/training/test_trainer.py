@@ -7,6 +7,7 @@ import torch
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.pool import Example, Targets
+from ubt_core.errors import UserError
 from ubt_core.training.recipe import RECIPES, Recipe
 from ubt_core.training.trainer import DivergedError, Trainer
 
@@ -71,3 +72,37 @@ def test_divergence_is_noticed(detector, pool):
     trainer.student.roi.classifier.bias.data.fill_(math.nan)
     with pytest.raises(DivergedError):
         trainer.step(pool)
+
+
+def with_memory_for(images, trainer, monkeypatch):
+    """The sizes of the batches that the student then gets through."""
+    sizes, compare = [], trainer.student.compare
+
+    def limited(batch):
+        if len(batch) > images:
+            raise torch.OutOfMemoryError
+        sizes.append(len(batch))
+        return compare(batch)
+
+    monkeypatch.setattr(trainer.student, "compare", limited)
+    return sizes
+
+
+def test_the_batch_shrinks_until_it_fits(detector, pool, monkeypatch):
+    trainer = Trainer(detector, 3, paper(labelled_batch=1, unlabelled_batch=8))
+    sizes = with_memory_for(2, trainer, monkeypatch)
+    trainer.step(pool)
+    trainer.step(pool)
+    assert sizes == [1, 1, 1, 2, 1, 2] and trainer.steps == 2
+    with_memory_for(0, trainer, monkeypatch)
+    with pytest.raises(UserError, match="out of memory"):
+        trainer.step(pool)
+
+
+def test_a_recipe_with_another_optimiser_keeps_the_student(detector, pool):
+    first, second = (Trainer(detector, 3, Recipe(sgd_rate=rate)) for rate in (None, 0.01))
+    first.step(pool)
+    second.load_state_dict(first.state_dict())
+    torch.testing.assert_close(second.student.state_dict(), first.student.state_dict())
+    second.step(pool)
+    assert second.steps == 2 and second.optimizer.param_groups[0]["momentum"] == 0.9

@@ -1,0 +1,96 @@
+"""Rounds that a launcher such as torchrun runs. It and the worker share nothing but a folder."""
+
+import os
+import pickle
+import time
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from backend.choices import launcher_command
+from backend.processes import Child
+from backend.workspace import Workspace
+from ubt_core.data.pool import Pool
+from ubt_core.errors import ImageError
+from ubt_core.files import remove, staged
+from ubt_core.learner import History, Learner, Verdict
+from ubt_core.model import Model
+from ubt_core.training.recipe import Length, Recipe
+
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Assignment:
+    detector: str
+    settings: dict[str, Any]
+    cache: Path
+    recipe: Recipe
+    history: History
+    pool: Pool
+    length: Length
+    most_augmented: int | None
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The folder. Its notes are pickles, which is safe as only the owner can enter a workspace."""
+
+    folder: Path
+
+    @property
+    def start(self) -> Path:
+        return self.folder / "start"
+
+    @property
+    def end(self) -> Path:
+        return self.folder / "end"
+
+    def write(self, note: str, content: object) -> None:
+        with staged(self.folder / note) as draft:
+            draft.write_bytes(pickle.dumps(content))
+
+    def read(self, note: str) -> Any:
+        """None until it is written."""
+        with suppress(FileNotFoundError):
+            return pickle.loads((self.folder / note).read_bytes())
+
+
+class LaunchedLearner(Learner):
+    """Goes on from `learner`. If a process dies, the round is refused and the model stays."""
+
+    def __init__(self, learner: Learner, launcher: str, workspace: Workspace) -> None:
+        vars(self).update(vars(learner))
+        self._command = [*launcher_command(launcher), "-m", "backend.worker.launched"]
+        self._workspace = workspace
+
+    def round(
+        self, pool: Pool, length: Length, most_augmented: int | None = None
+    ) -> Generator[tuple[str, float], None, Verdict]:
+        cache, log = self._workspace.features, self._workspace.logs / "launcher.log"
+        exchange = Exchange(self._workspace.root / "launch")
+        remove(exchange.folder)
+        exchange.folder.mkdir()
+        try:
+            name, settings = self.detector.name, self.detector.save(exchange.folder)
+            work = self.recipe, self.history, pool, length, most_augmented
+            exchange.write("assignment", Assignment(name, settings, cache, *work))
+            if self.model:
+                self.save(exchange.start)
+            with Child("The launcher", [*self._command, exchange.folder], os.environ, log) as child:
+                while child.is_alive:
+                    yield exchange.read("progress") or ("Starting the launcher", 0.0)
+                    time.sleep(POLL_SECONDS)
+            if broken := exchange.read("broken image"):
+                raise ImageError(*broken)
+            if not (outcome := exchange.read("outcome")):
+                return Verdict(f"a launched process failed; see {log}")
+            verdict, self.history = outcome
+            if not verdict.refusal:
+                model = replace(Model.load(exchange.end, cache), detector=self.detector)
+                self.adopt(model, exchange.end)
+            return verdict
+        finally:
+            remove(exchange.folder)

@@ -1,0 +1,16 @@
+# A narrow Faster R-CNN on ResNet-18, which a test can train in seconds.
+VERSION: 2
+MODEL:
+  BACKBONE: {NAME: build_resnet_fpn_backbone, FREEZE_AT: 5}
+  RESNETS: {DEPTH: 18, RES2_OUT_CHANNELS: 64, OUT_FEATURES: [res2, res3, res4, res5]}
+  FPN: {IN_FEATURES: [res2, res3, res4, res5], OUT_CHANNELS: 32}
+  ANCHOR_GENERATOR: {SIZES: [[16], [32]]}
+  RPN:
+    IN_FEATURES: [p2, p3]
+    PRE_NMS_TOPK_TRAIN: 200
+    POST_NMS_TOPK_TRAIN: 100
+    PRE_NMS_TOPK_TEST: 200
+    POST_NMS_TOPK_TEST: 50
+  ROI_HEADS: {NAME: StandardROIHeads, IN_FEATURES: [p2, p3], BATCH_SIZE_PER_IMAGE: 48}
+  ROI_BOX_HEAD: {NAME: FastRCNNConvFCHead, NUM_FC: 2, FC_DIM: 256, POOLER_RESOLUTION: 5}
+INPUT: {MIN_SIZE_TRAIN: [120], MIN_SIZE_TEST: 120}
