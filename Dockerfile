@@ -2,9 +2,10 @@
 
 FROM mambaorg/micromamba:2.3.3 AS cuda
 WORKDIR /source
+COPY environment.yml .
 # No GPU is visible during a build, so the solver is told which driver to expect.
-RUN CONDA_OVERRIDE_CUDA=12.9 micromamba install --yes --name base --channel conda-forge \
-        python=3.12 pip "detectron2=0.6=cuda*" \
+RUN CONDA_OVERRIDE_CUDA=12.9 micromamba install --yes --name base --file environment.yml \
+        "detectron2=0.6=cuda*" \
     && micromamba clean --all --yes
 ENV PATH=/opt/conda/bin:$PATH NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY . .

@@ -34,7 +34,7 @@ class Doctor:
         yield "Webhook", self._webhook
 
     def _disk(self) -> None:
-        if problem := lack_of_room(self._workspace):
+        if problem := lack_of_room(self._workspace.root):
             raise UserError(problem)
 
     def _project(self) -> None:

@@ -1,6 +1,7 @@
 """Checks that need no Label Studio, and so import little: a container runs one often."""
 
 import shutil
+from pathlib import Path
 
 from backend.store.facts import Link
 from backend.workspace import Workspace
@@ -9,11 +10,11 @@ from ubt_core.errors import UserError
 LEAST_FREE_BYTES = 10**9
 
 
-def lack_of_room(workspace: Workspace) -> str | None:
+def lack_of_room(folder: Path) -> str | None:
     """Asked of the disk itself, as a full one keeps the worker from reporting it."""
-    if (free := shutil.disk_usage(workspace.root).free) >= LEAST_FREE_BYTES:
+    if (free := shutil.disk_usage(folder).free) >= LEAST_FREE_BYTES:
         return None
-    return f"Only {free // 10**6} MB are free on the disk of {workspace.root}. Make room."
+    return f"Only {free // 10**6} MB are free on the disk of {folder}. Make room."
 
 
 def require_answering(workspace: Workspace) -> None:

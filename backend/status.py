@@ -95,7 +95,7 @@ def read_status(workspace: Workspace, store: Store) -> Status:
     counts, classes = store.tasks.counts(), store.get(Schema).class_names
     served_round = store.round(served.version)
     problems = list(store.get(Problems).by_part.values()) if running else []
-    if full_disk := lack_of_room(workspace):
+    if full_disk := lack_of_room(workspace.root):
         problems.append(full_disk)
     if served.capped:
         problems.append(

@@ -39,7 +39,8 @@ class Store:
             self._db.executescript(
                 f"BEGIN IMMEDIATE; {''.join(steps)} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
             )
-        self.images = Images(self._db, path.parent)
+        self.folder = path.parent
+        self.images = Images(self._db, self.folder)
         self.tasks = Tasks(self._db, self.images)
         self.efforts = Efforts(self._db)
         self.prefills = Prefills(self._db)

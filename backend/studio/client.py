@@ -131,8 +131,10 @@ class Studio:
                 self.api.tasks.update(str(task["id"]), data=data)
 
     def publish(self, predictions: Mapping[int, Json]) -> None:
-        """Give each task its prediction. Ours change in place: a deletion could fail a Submit."""
-        new = []
+        """Give each task its prediction. Ours change in place: a deletion could fail a Submit.
+
+        The bulk import is no use: it recounts the whole project, and drops boxes without a word.
+        """
         with explained(self.url):
             for task in self._by_id(list(predictions), "id,predictions,model_version"):
                 prediction = predictions[task["id"]]
@@ -140,13 +142,7 @@ class Studio:
                 for prediction_id in ours:
                     self.api.predictions.update(prediction_id, **prediction)
                 if not ours:
-                    new.append(prediction | {"task": task["id"]})
-            if new:
-                reply = self.api.projects.import_predictions(self.project, request=new)  # type: ignore[arg-type]
-                if reply.created != len(new):
-                    raise StudioError(
-                        "Label Studio dropped some boxes, as its labels just changed."
-                    )
+                    self.api.predictions.create(task=task["id"], **prediction)
 
     def remove_predictions(self) -> None:
         """Delete ours, and no other model's."""

@@ -1,6 +1,7 @@
 """Turns the user's image folder into tasks. The folder itself is only read."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -26,6 +27,7 @@ from ubt_core.files import staged
 LOCAL_FILES = "/data/local-files/?d=images/"
 BATCH = 200
 TASKS_A_REQUEST = 1000
+FIRST_TASKS_SECONDS = 10
 
 
 def source_of(name: str) -> str:
@@ -75,9 +77,17 @@ def check_folder(workspace: Workspace, store: Store, folder: Path) -> Iterator[f
 
 
 def add_tasks(
-    workspace: Workspace, store: Store, studio: Studio, labels: Mapping[str, Targets] = {}
+    workspace: Workspace,
+    store: Store,
+    studio: Studio,
+    labels: Mapping[str, Targets] = {},
+    seconds: float = FIRST_TASKS_SECONDS,
 ) -> Iterator[float]:
-    """Make a task of each checked file that never had one, with any `labels` for its source."""
+    """Make a task of each checked file that never had one, with any `labels` for its source.
+
+    Without labels, it stops after so many `seconds`, and leaves the rest to the next call.
+    """
+    deadline = time.monotonic() + seconds
     if not store.images.without_task():
         return
     sync(workspace, studio, wait=True)  # a crash may have left tasks that we do not know
@@ -101,6 +111,8 @@ def add_tasks(
         studio.add_tasks(tasks)
         sync(workspace, studio, wait=True)
         yield min((start + TASKS_A_REQUEST) / len(sources), 1.0)
+        if not labels and time.monotonic() > deadline:
+            return
 
 
 def _is_in(folder: Path, image: ImageFile) -> bool:

@@ -1,5 +1,6 @@
 """The worker's paperwork, done beside training: syncing, backups and watching the image folder."""
 
+import math
 import time
 from pathlib import Path
 
@@ -58,5 +59,5 @@ class Clerk:
             self._next_audit = started + max(CHORE_SECONDS, 50 * (time.monotonic() - started))
 
     def _add_tasks(self) -> None:
-        for _ in add_tasks(self._workspace, self._store, self._studio):
+        for _ in add_tasks(self._workspace, self._store, self._studio, seconds=math.inf):
             pass

@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from backend.health import lack_of_room
 from backend.store.database import Store
 from backend.store.facts import Activity, Part, Problems
 from ubt_core.errors import UserError, describe
 
 RETRY_SECONDS = 3.0
+MENDABLE = UserError, OSError, sqlite3.OperationalError
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +48,10 @@ class Reporter:
         """Report a fault that people can mend and wait a little, instead of crashing."""
         try:
             yield
-        except (UserError, OSError, sqlite3.OperationalError) as error:
+        except Exception as error:
+            # Torch and safetensors raise errors of their own on a full disk.
+            if not isinstance(error, MENDABLE) and not lack_of_room(self._store.folder):
+                raise
             self.problem(part, describe(error))
             time.sleep(RETRY_SECONDS)
         else:

@@ -94,3 +94,14 @@ def test_the_status_names_a_full_disk(workspace, store, monkeypatch):
     monkeypatch.setattr("backend.health.LEAST_FREE_BYTES", 10**18)
     [problem] = read_status(workspace, store).problems
     assert "Make room" in problem and str(workspace.root) in problem
+
+
+def test_an_unknown_error_is_survived_only_on_a_full_disk(store, monkeypatch):
+    monkeypatch.setattr("backend.worker.reporting.RETRY_SECONDS", 0)
+    monkeypatch.setattr("backend.health.LEAST_FREE_BYTES", 0)
+    with pytest.raises(RuntimeError), Reporter(store).surviving("learning"):
+        raise RuntimeError("file write failed")
+    monkeypatch.setattr("backend.health.LEAST_FREE_BYTES", 10**18)
+    with Reporter(store).surviving("learning"):
+        raise RuntimeError("file write failed")
+    assert "free disk space" in store.get(Problems).by_part["learning"]

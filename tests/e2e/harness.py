@@ -132,7 +132,7 @@ class Assistant:
             seen = found and found["labels_seen"] == labels_seen
             return found if seen and (found["version"] or 0) > after_version else None
 
-        return wait_for(model)
+        return wait_for(model, 600)
 
     def tasks(self):
         self.check_log()

@@ -174,6 +174,17 @@ def test_the_folder_is_followed(exported, take_in, folder, store, studio, worksp
     assert (workspace.served_images / "new.tif").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_large_folder_opens_early_and_the_rest_follows(
+    workspace, store, studio, folder, monkeypatch
+):
+    monkeypatch.setattr("backend.studio.folder.TASKS_A_REQUEST", 2)
+    list(check_folder(workspace, store, folder))
+    list(add_tasks(workspace, store, studio, seconds=-1))
+    assert len(studio.tasks) == 2
+    list(add_tasks(workspace, store, studio))
+    assert len(studio.tasks) == len(NAMES)
+
+
 def test_a_moved_folder_is_taken_and_another_one_refused(
     exported, take_in, folder, fruit, tmp_path
 ):
