@@ -135,14 +135,14 @@ class Studio:
 
         The bulk import is no use: it recounts the whole project, and drops boxes without a word.
         """
-        with explained(self.url):
-            for task in self._by_id(list(predictions), "id,predictions,model_version"):
-                prediction = predictions[task["id"]]
-                ours = [p["id"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION]
-                for prediction_id in ours:
-                    self.api.predictions.update(prediction_id, **prediction)
-                if not ours:
-                    self.api.predictions.create(task=task["id"], **prediction)
+        for task in self._by_id(list(predictions), "id,predictions,model_version"):
+            prediction = predictions[task["id"]]
+            ours = [p["id"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION]
+            for prediction_id in ours:
+                self._call("PATCH", f"/api/predictions/{prediction_id}/", json=prediction)
+            if not ours:
+                owner = {"task": task["id"], "project": self.project}
+                self._call("POST", "/api/predictions/", json=prediction | owner)
 
     def remove_predictions(self) -> None:
         """Delete ours, and no other model's."""
