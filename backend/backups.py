@@ -14,6 +14,7 @@ from backend.workspace import Workspace
 from ubt_core.files import read_json, staged
 
 KEPT = 30
+KEPT_BYTES = 10**9
 
 
 class _Entry(BaseModel):
@@ -36,7 +37,8 @@ def back_up(workspace: Workspace) -> None:
     name = f"annotations-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.json"
     with staged(workspace.backups / name) as draft:
         draft.write_text(text)
-    for old in copies[: -KEPT + 1]:
+    kept = min(KEPT, max(2, KEPT_BYTES // len(text)))
+    for old in copies[: -kept + 1]:
         old.unlink()
 
 

@@ -28,8 +28,16 @@ class Store:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
         self._db.row_factory = sqlite3.Row
-        self._db.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
-        [version] = self._db.execute("PRAGMA user_version").fetchone()
+        try:
+            self._db.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+            [version] = self._db.execute("PRAGMA user_version").fetchone()
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError:
+            raise UserError(
+                f"{path} is damaged. Put back a copy of it, or start a new --workspace and give "
+                "`ubt restore` the newest file in this one's backups folder."
+            ) from None
         if version > FORMAT_VERSION:
             raise UserError(f"{path.parent} was written by a newer ubt. Upgrade ubt to open it.")
         if version == 0:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backend.backups import back_up
 from backend.labels import Labels, read_labels
 from backend.status import read_status
 from backend.store.database import FORMAT_VERSION, FORMATS, Store
@@ -105,3 +106,20 @@ def test_an_unknown_error_is_survived_only_on_a_full_disk(store, monkeypatch):
     with Reporter(store).surviving("learning"):
         raise RuntimeError("file write failed")
     assert "free disk space" in store.get(Problems).by_part["learning"]
+
+
+def test_a_damaged_store_is_named(tmp_path):
+    (tmp_path / "store").write_text("torn" * 100)
+    with pytest.raises(UserError, match="is damaged"):
+        Store(tmp_path / "store")
+
+
+def test_large_backups_are_fewer(workspace, store, monkeypatch):
+    workspace.backups.mkdir()
+    for year in range(2000, 2005):
+        (workspace.backups / f"annotations-{year}.json").write_text("[]")
+    monkeypatch.setattr("backend.backups.KEPT_BYTES", 1)
+    submit(store, 1)
+    back_up(workspace)
+    older, newest = sorted(workspace.backups.iterdir())
+    assert older.name == "annotations-2004.json" and "source 1" in newest.read_text()
