@@ -55,6 +55,14 @@ class Job:
     visits: list[Visit] = field(default_factory=list)
     outlooks: dict[int, Outlook] = field(default_factory=dict)
 
+    def pool(self) -> Pool:
+        return Pool.apart(
+            self.classes,
+            labelled=[visit.example for visit in self.visits if not visit.held_out],
+            unlabelled=[example.image for example in self.waiting],
+            held_out=[visit.example for visit in self.visits if visit.held_out],
+        )
+
     def review(self, start: int = 0, end: int | None = None) -> Review:
         visits = self.visits[start:end]
         return Review.of([v.shown for v in visits], [v.example.targets for v in visits])
@@ -110,7 +118,7 @@ def replay(
     job = Job(classes, waiting=random.Random(seed).sample(examples, len(examples)))
     selector = Selector(learner, order)
     visits = job.visits
-    pool = Pool(classes, [])
+    pool = job.pool()
 
     def visit(example: Example) -> Visit:
         shown = suggested = selector.suggestions(example.image)
@@ -132,12 +140,7 @@ def replay(
         visits += batch
         job.waiting = [e for place, e in enumerate(job.waiting) if place not in places]
 
-        pool = Pool.apart(
-            classes,
-            labelled=[v.example for v in visits if not v.held_out],
-            unlabelled=[example.image for example in job.waiting],
-            held_out=[v.example for v in visits if v.held_out],
-        )
+        pool = job.pool()
         if job.waiting and pool.box_rates.any():
             length = Length(per_image.seconds * len(batch), per_image.steps * len(batch))
             verdict = finish(learner.round(pool, length))

@@ -8,7 +8,6 @@ from typer import Option, Typer
 from backend.cli.console import progress_bars
 from backend.cli.options import Annotations, DetectorName, Images, RecipeName, Seed
 from backend.wording import percent
-from ubt_core.errors import UserError
 from ubt_core.hub import DETR
 from ubt_core.orders import DEFAULT_ORDER, Order
 
@@ -49,6 +48,7 @@ def simulate(
 ) -> None:
     """Replay a labelling job, with the annotations as the annotator, and report the work saved."""
     from ubt_core import api
+    from ubt_core.api.simulating import predicted_values
     from ubt_core.curves import require_drawable
     from ubt_core.data.formats.coco import write_coco
 
@@ -65,7 +65,7 @@ def simulate(
             recipe=recipe,
             detector=detector,
             pretrained=None if no_pretrained else pretrained,
-            predicted_values=_predicted_values(known_as or []),
+            known_as=predicted_values(known_as or []),
             seed=seed,
             progress=progress,
         )
@@ -80,13 +80,3 @@ def simulate(
         write_coco(out, job.shown_boxes())
     if plot:
         job.draw(plot)
-
-
-def _predicted_values(pairs: list[str]) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    for pair in pairs:
-        ours, _, theirs = pair.rpartition("=")
-        if not ours or not theirs:
-            raise UserError(f"--known-as takes CLASS=NAME, such as penguin=bird, not {pair!r}.")
-        names.setdefault(ours, []).append(theirs)
-    return names

@@ -1,5 +1,7 @@
 """Chooses the labelled tasks that deserve a second look."""
 
+import math
+
 from backend.labels import REPLACED, Labelled
 from backend.store.database import Store
 from backend.studio.annotations import origins, was_revisited
@@ -7,12 +9,12 @@ from backend.studio.client import Studio
 from backend.studio.review_tab import show_for_review
 from backend.worker.pools import Pools
 from ubt_core.boxes import Boxes
-from ubt_core.evaluation.suspects import strongest_doubt
+from ubt_core.evaluation.suspects import suspicion
 from ubt_core.selection import Selector
 
 MOST_LISTED = 50
 LEAST_STRENGTH = 0.5
-CERTAIN = 1.0
+CERTAIN = math.inf
 GLANCE_SECONDS = 0.8
 SECONDS_A_BOX = 0.1
 
@@ -70,9 +72,9 @@ class Reviewer:
     def _doubt(self, label: Labelled, now: Boxes) -> Finding | None:
         prefill = self._store.prefills.latest(label.task.id)
         before = prefill.boxes if prefill and prefill.version else None
-        doubt = strongest_doubt(label.example.targets, now, before)
-        if doubt and doubt.strength >= LEAST_STRENGTH:
-            return doubt.strength, doubt.reason(self._pools.schema.class_names)
+        found = suspicion(label.example.targets, now, before)
+        if found and found.strongest.strength >= LEAST_STRENGTH:
+            return found.strength, found.strongest.reason(self._pools.schema.class_names)
         seconds, count = (label.task.annotation or {}).get("lead_time"), len(label.reading.boxes)
         hasty = seconds and prefill and seconds < GLANCE_SECONDS + SECONDS_A_BOX * count
         if hasty and origins(label.reading, prefill) == ["accepted"] * count and count:

@@ -16,7 +16,7 @@ from scripts.benchmarks.faults import with_faults
 from scripts.benchmarks.job_report import report
 from scripts.benchmarks.ranking import time_ranking
 from ubt_core.api.inputs import feature_cache
-from ubt_core.api.simulating import find_stand_in
+from ubt_core.api.simulating import find_stand_in, predicted_values
 from ubt_core.data.formats.coco import read_coco
 from ubt_core.data.images import inspect_images
 from ubt_core.detectors.registry import detector_named
@@ -26,10 +26,15 @@ from ubt_core.files import staged
 from ubt_core.hub import DETR
 from ubt_core.learner import Learner
 from ubt_core.orders import DEFAULT_ORDER, Order
+from ubt_core.progress import finish
 from ubt_core.selection import Selector
 from ubt_core.simulation import replay
 from ubt_core.training.recipe import Length, Recipe
 
+LATER_EVERY = 50
+"""Images between two measures of AP, once the orders can be compared."""
+SETTLING = 15
+"""The service trains on after the last label. This is for how many images' budget."""
 TRUTH_IMAGES = 48
 LEAST_TRUTH_IMAGES = 20
 """The stop estimate is set against a sample of the unlabelled images, while so many are left."""
@@ -49,77 +54,89 @@ def rows(boxes):
     return dict(zip(("xyxy", "classes", "scores"), columns, strict=True))
 
 
-def interval_check(model, outlook, unlabelled):
-    suggested = [model.suggestions(model.detect(example.image)) for example in unlabelled]
-    review = Review.of(suggested, [example.targets for example in unlabelled])
+def visit_record(visit, faulty):
     return {
+        "image": visit.example.image.name,
+        "held_out": visit.held_out,
+        "faulty": visit.example.image in faulty,
+        "drawn": rows(visit.example.targets.boxes),
+        "shown": rows(visit.shown),
+        "before": None if visit.found is None else rows(visit.found),
+    }
+
+
+def box_count(examples):
+    return sum(len(example.targets.boxes) for example in examples)
+
+
+def interval_check(model, job):
+    """The true precision and recall, each followed by its estimate."""
+    images = len(job.visits)
+    unlabelled = random.Random(images).sample(job.waiting, min(TRUTH_IMAGES, len(job.waiting)))
+    suggested = [model.suggestions(model.detect(example.image)) for example in unlabelled]
+    review, outlook = Review.of(suggested, [e.targets for e in unlabelled]), job.outlooks[images]
+    return {
+        "images": images,
         "precision": [review.right_count / max(len(review.scores), 1), *outlook.precision],
         "recall": [review.right_count / max(review.true_count, 1), *outlook.recall],
     }
 
 
-def measure(learner, classes, examples, test, args):
-    """Yield the record so far at each point of the AP curve, and at the end."""
-    faulty, stand_in, started = set(), None, time.monotonic()
-    if args.faults:
-        examples, faulty = with_faults(examples, len(classes), args.seed)
-    if args.known_as:
-        names = {ours: [theirs] for ours, theirs in (pair.split("=") for pair in args.known_as)}
-        stand_in = find_stand_in(DETR, classes, names, examples[0].image)
-    most = min(args.most or len(examples), len(examples))
-    most_boxes = most * sum(len(e.targets.boxes) for e in examples) / len(examples)
-    record = {key: getattr(args, key) for key in ("order", "seed", "faults", "known_as")}
-    record |= {"set": args.dataset.name, "classes": classes, "pool": len(examples)}
-    record |= {"curve": [], "intervals": []}
-    length = Length(args.seconds) if args.seconds else Length(steps=args.steps)
+def honest_job(learner, classes, examples, test, args):
+    """Yield the record so far at each point of the AP curve."""
+    stand_in = args.known_as and find_stand_in(
+        DETR, classes, predicted_values(args.known_as), examples[0].image
+    )
     options = {"order": args.order, "stand_in": stand_in, "seed": args.seed}
-    for job in replay(learner, classes, examples, length, **options):
+    usual_boxes = args.reference * box_count(examples) / len(examples)
+    curve, intervals = [], []
+    for job in replay(learner, classes, examples, length(args), **options):
         model, images = learner.model, len(job.visits)
-        boxes = sum(len(visit.example.targets.boxes) for visit in job.visits)
-        by_images = args.faults or args.known_as or args.order is Order.RANDOM
-        ended = not job.waiting or (
-            images >= most if by_images or not args.most else boxes >= most_boxes
-        )
-        if not args.faults and images in job.outlooks and len(job.waiting) >= LEAST_TRUTH_IMAGES:
-            unlabelled = random.Random(images).sample(
-                job.waiting, min(TRUTH_IMAGES, len(job.waiting))
-            )
-            check = interval_check(model, job.outlooks[images], unlabelled)
-            record["intervals"].append({"images": images} | check)
-        if not ended and images % (args.every if boxes < most_boxes / 2 or args.most else 50):
-            continue
-        if model and test and not args.faults:
+        boxes = box_count(visit.example for visit in job.visits)
+        share = images / args.reference if args.order is Order.RANDOM else boxes / usual_boxes
+        ended = not job.waiting or (args.short and share >= 1)
+        if images in job.outlooks and len(job.waiting) >= LEAST_TRUTH_IMAGES:
+            intervals.append(interval_check(model, job))
+        if model and (ended or images % (args.every if share <= 1 else LATER_EVERY) == 0):
             ap = average_precision([model.detect(e.image) for e in test], test, classes).ap
-            record["curve"].append({"images": images, "boxes": boxes, "ap": ap})
-        record["visits"] = [
-            {
-                "image": visit.example.image.name,
-                "held_out": visit.held_out,
-                "faulty": visit.example.image in faulty,
-                "drawn": rows(visit.example.targets.boxes),
-                "shown": rows(visit.shown),
-                "before": None if visit.found is None else rows(visit.found),
-            }
-            for visit in job.visits
-        ]
-        if ended and args.faults:
-            selector = Selector(learner)
-            selector.use(model)
-            for entry, visit in zip(record["visits"], job.visits, strict=True):
-                entry["now"] = rows(selector.boxes(visit.example.image))
-        yield record | {"ended": ended, "length": length, "seconds": time.monotonic() - started}
+            curve.append({"images": images, "boxes": boxes, "ap": ap})
+            visits = [visit_record(visit, faulty=()) for visit in job.visits]
+            yield {"curve": curve, "intervals": intervals, "visits": visits}
         if ended:
             return
 
 
-def write(records, args):
+def faulty_job(learner, classes, examples, args):
+    """Yield one record, with what the model found before each label and what it finds at last."""
+    examples, faulty = with_faults(examples, len(classes), args.seed)
+    *_, job = replay(learner, classes, examples, length(args), order=args.order, seed=args.seed)
+    finish(learner.round(job.pool(), Length(*(SETTLING * part for part in length(args)))))
+    selector = Selector(learner)
+    selector.use(learner.model)
+    now = ({"now": rows(selector.boxes(visit.example.image))} for visit in job.visits)
+    yield {"visits": [visit_record(v, faulty) | n for v, n in zip(job.visits, now, strict=True)]}
+
+
+def length(args):
+    return Length(args.seconds) if args.seconds else Length(steps=args.steps)
+
+
+def measure(detector, classes, examples, test, args):
     """Each record replaces the last, so a run that is cut short leaves what it had measured."""
+    learner, started = Learner(detector, Recipe(), args.seed), time.monotonic()
     kind = "faults" if args.faults else "pretrained" if args.known_as else "clean"
-    name = f"{args.dataset.name}-{args.order}-{args.seed}-{kind}-{args.most or 'whole'}.json"
+    name = f"{args.dataset.name}-{args.order}-{args.seed}-{kind}{'-short' * args.short}.json"
+    about = {key: getattr(args, key) for key in ("order", "seed", "faults", "known_as")}
+    about |= {"set": args.dataset.name, "pool": len(examples), "length": length(args)}
+    if args.faults:
+        records = faulty_job(learner, classes, examples, args)
+    else:
+        records = honest_job(learner, classes, examples, test, args)
     for record in records:
         with staged(args.out / name) as draft:
-            draft.write_text(json.dumps(record))
-        print(f"{name}: {len(record['visits'])} images, {record['seconds']:.0f} s", flush=True)
+            draft.write_text(json.dumps(about | record))
+        seconds = time.monotonic() - started
+        print(f"{name}: {len(record['visits'])} images, {seconds:.0f} s", flush=True)
 
 
 def run(args):
@@ -131,7 +148,7 @@ def run(args):
     images = [example.image for example in (*examples, *test)]
     for image in random.sample(images, len(images)):  # so that parallel runs share the work
         detector.prepare(image, labelled=False)
-    write(measure(Learner(detector, Recipe(), args.seed), classes, examples, test, args), args)
+    measure(detector, classes, examples, test, args)
 
 
 def parser():
@@ -144,11 +161,7 @@ def parser():
     one.add_argument("--order", type=Order, choices=list(Order), default=DEFAULT_ORDER)
     one.add_argument("--seed", type=int, default=0)
     one.add_argument("--images", type=int, default=300, help="the size of the job")
-    one.add_argument(
-        "--most",
-        type=int,
-        help="stop after so many images or, in our orders, after the boxes of as many average ones",
-    )
+    one.add_argument("--short", action="store_true", help="stop once orders can be compared")
     one.add_argument("--steps", type=int, default=10, help="of training, for each reviewed image")
     one.add_argument("--seconds", type=float, help="in place of --steps")
     one.add_argument("--test-images", type=int, default=72)
@@ -160,7 +173,8 @@ def parser():
     merge = commands.add_parser("report", help="print the tables, and draw FOLDER/curves.png")
     merge.set_defaults(command=lambda args: report(args.folder, args.reference))
     merge.add_argument("folder", type=Path, metavar="FOLDER")
-    merge.add_argument("--reference", type=int, default=100, help="images in random order")
+    for command in (one, merge):
+        command.add_argument("--reference", type=int, default=100, help="images in random order")
     rank = commands.add_parser("rank", help="time the ranking of 100,000 scored images")
     rank.set_defaults(command=lambda args: time_ranking())
     return top

@@ -9,7 +9,7 @@ from ubt_core.boxes import Boxes
 from ubt_core.curves import Chart, draw
 from ubt_core.data.pool import Targets
 from ubt_core.evaluation.edits import Review
-from ubt_core.evaluation.suspects import strongest_doubt
+from ubt_core.evaluation.suspects import suspicion
 
 TOP_SUSPECTS = 20
 
@@ -24,7 +24,7 @@ def report(folder, reference):
     clean = [run for run in honest if not run["known_as"]]
     table("Edits saved", edits_saved(honest))
     table(f"Boxes to reach random order's AP at {reference} images", orders(clean, reference))
-    table("Suspects", suspects([run for run in runs if run["faults"] and run["ended"]]))
+    table("Suspects", suspects([run for run in runs if run["faults"]]))
     table("The 90% intervals", coverage(clean))
     if honest:
         draw(folder / "curves.png", {s: charts(own) for s, own in grouped(honest, "set").items()})
@@ -114,7 +114,7 @@ def orders(runs, reference):
 
 def strength(visit):
     before = visit["before"] and Boxes.of(**visit["before"])
-    found = strongest_doubt(Targets(Boxes.of(**visit["drawn"])), Boxes.of(**visit["now"]), before)
+    found = suspicion(Targets(Boxes.of(**visit["drawn"])), Boxes.of(**visit["now"]), before)
     return found.strength if found else 0.0
 
 

@@ -31,21 +31,21 @@ def simulate(
     recipe: Recipe | str = "default",
     detector: str = "fast",
     pretrained: str | None = DETR,
-    predicted_values: Mapping[str, Sequence[str]] | None = None,
+    known_as: Mapping[str, Sequence[str]] | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Job:
     """Replay the labelling of the annotated images, or of the first `most` that are served.
 
     `steps_per_image` takes the place of `seconds_per_image`, so that load has no say in the result.
-    `predicted_values` gives, for a class, the names that the `pretrained` detector knows it by.
+    `known_as` gives, for a class, the names that the `pretrained` detector knows it by.
     """
     recipe, kind = as_recipe(recipe), detector_named(detector)
     _, classes, examples = read_job(Path(images), Path(annotations), progress)
     files = [example.image for example in examples]
     stand_in = None
     if pretrained:
-        stand_in = find_stand_in(pretrained, classes, predicted_values or {}, files[0])
+        stand_in = find_stand_in(pretrained, classes, known_as or {}, files[0])
     with stage("Preparing the detector", progress):
         learner = Learner(kind.for_images(files, feature_cache()), recipe, seed)
     for file in tracked(files, "Embedding", progress):
@@ -65,13 +65,13 @@ def simulate(
 def find_stand_in(
     name: str,
     classes: Sequence[str],
-    predicted_values: Mapping[str, Sequence[str]],
+    known_as: Mapping[str, Sequence[str]],
     trial: ImageFile,
 ) -> StandIn | None:
     """The pretrained detector, if it knows a class and works on the `trial` image."""
-    if unknown := sorted(set(predicted_values) - set(classes)):
+    if unknown := sorted(set(known_as) - set(classes)):
         raise UserError(f"There is no class {unknown[0]!r}. Choose from: {', '.join(classes)}.")
-    spellings = {n: [each, *predicted_values.get(each, ())] for n, each in enumerate(classes)}
+    spellings = {n: [each, *known_as.get(each, ())] for n, each in enumerate(classes)}
     try:
         detector = Pretrained(name)
         if matches := detector.matches(spellings):
@@ -79,7 +79,18 @@ def find_stand_in(
     except UserError as error:
         log.warning("%s Going on without a pretrained detector.", error)
         return None
-    for each, names in predicted_values.items():
+    for each, names in known_as.items():
         if not detector.matches({0: names}):
             raise UserError(f"{name} knows no {' or '.join(names)}, which was given for {each}.")
     return StandIn(detector, matches) if matches else None
+
+
+def predicted_values(pairs: Sequence[str]) -> dict[str, list[str]]:
+    """`known_as`, from pairs such as "penguin=bird"."""
+    names: dict[str, list[str]] = {}
+    for pair in pairs:
+        ours, _, theirs = pair.rpartition("=")
+        if not ours or not theirs:
+            raise UserError(f"--known-as takes CLASS=NAME, such as penguin=bird, not {pair!r}.")
+        names.setdefault(ours, []).append(theirs)
+    return names

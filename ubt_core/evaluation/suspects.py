@@ -33,7 +33,24 @@ class Doubt(NamedTuple):
         return f"{name} labelled as {classes[self.drawn_class or 0]}? See {place}"
 
 
-def strongest_doubt(targets: Targets, now: Boxes, before: Boxes | None) -> Doubt | None:
+class Suspicion(NamedTuple):
+    """An image's rank among the suspects, from 0 to 3, and the doubt to tell a reviewer of."""
+
+    strength: float
+    strongest: Doubt
+
+
+def suspicion(targets: Targets, now: Boxes, before: Boxes | None) -> Suspicion | None:
+    """Add up the strongest doubt of each kind.
+
+    Many doubts of one kind are more often the model's habit, or the annotators', than mistakes.
+    """
+    doubts = sorted(_weighed(targets, now, before), key=lambda doubt: doubt.strength)
+    by_kind = {doubt.kind: max(doubt.strength, 0) for doubt in doubts}
+    return Suspicion(sum(by_kind.values()), doubts[-1]) if doubts else None
+
+
+def _weighed(targets: Targets, now: Boxes, before: Boxes | None) -> list[Doubt]:
     """Weigh what the model sees now, and what it saw before the label could shape it.
 
     Training pulls the model toward a wrong label, and an earlier model knew less,
@@ -41,14 +58,13 @@ def strongest_doubt(targets: Targets, now: Boxes, before: Boxes | None) -> Doubt
     """
     current = list(_doubts(targets, now))
     if before is None:
-        return max(current, key=lambda doubt: doubt.strength, default=None)
+        return current
     earlier = list(_doubts(targets, before))
-    weighed = [
+    return [
         doubt._replace(strength=(doubt.strength + _support(doubt, others)) / 2)
         for doubts, others in ((current, earlier), (earlier, current))
         for doubt in doubts
     ]
-    return max(weighed, key=lambda doubt: doubt.strength, default=None)
 
 
 def _support(doubt: Doubt, others: Sequence[Doubt]) -> float:

@@ -6,7 +6,7 @@ from ubt_core.data.pool import Targets
 from ubt_core.evaluation.average_precision import average_precision
 from ubt_core.evaluation.edits import Review
 from ubt_core.evaluation.outlook import estimate_share
-from ubt_core.evaluation.suspects import strongest_doubt
+from ubt_core.evaluation.suspects import suspicion
 from ubt_core.training.threshold import threshold_for_precision
 
 A, B, C, D = ([x, 0, x + 0.2, 0.2] for x in (0, 0.25, 0.5, 0.75))
@@ -61,7 +61,13 @@ def test_intervals_cover_the_truth_when_images_differ(images, share):
 )
 def test_suspect_labels(drawn, reason):
     seen = Boxes.of([A, D], [0, 1], [0.9, 0.8])
-    doubt = strongest_doubt(Targets(drawn), now=seen, before=seen)
+    doubt = suspicion(Targets(drawn), now=seen, before=seen).strongest
     assert (doubt.reason(["cat", "dog"]), doubt.strength) == (reason, 0.8)
-    assert strongest_doubt(Targets(drawn), now=drawn, before=seen).strength == 0.4
-    assert strongest_doubt(Targets(seen), now=seen, before=seen) is None
+    assert suspicion(Targets(drawn), now=drawn, before=seen).strength == 0.4
+    assert suspicion(Targets(seen), now=seen, before=seen) is None
+
+
+def test_doubts_add_up_across_kinds_but_not_within_one():
+    seen = Boxes.of([A, B, C], [0, 0, 0], [0.9, 0.8, 0.7])
+    assert suspicion(Targets(Boxes.empty()), seen, seen).strength == 0.9
+    assert suspicion(Targets(Boxes.of([C], [1])), seen, seen).strength == 0.9 + 0.7
