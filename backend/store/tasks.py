@@ -10,6 +10,8 @@ from backend.store.images import Images
 from backend.store.records import State, Task
 
 LAST_LOT = 2**63 - 1
+UNPUBLISHED, RESERVE = 0, -1
+"""In place of an edition: the task has no prediction of ours, or an empty one."""
 
 
 class Tasks:
@@ -115,6 +117,21 @@ class Tasks:
     def waiting_in(self, edition: int) -> int:
         query = "SELECT count(*) FROM tasks WHERE state = 'open' AND edition = ?"
         return self._db.execute(query, [edition]).fetchone()[0]
+
+    def open_with_prediction(self) -> int:
+        return self.count("open") - self.waiting_in(UNPUBLISHED)
+
+    def without_prediction(self, most: int) -> list[Task]:
+        """In the sample's order, so that they are the next to get boxes."""
+        condition = "state = 'open' AND +edition = ? AND problem IS NULL ORDER BY lot LIMIT ?"
+        return list(self._select(condition, UNPUBLISHED, most))
+
+    def put_in_reserve(self, task_id: int) -> None:
+        query = "UPDATE tasks SET edition = ? WHERE id = ? AND edition = ?"
+        self._db.execute(query, [RESERVE, task_id, UNPUBLISHED])
+
+    def forget_publishing(self) -> None:
+        self._db.execute("UPDATE tasks SET edition = ?1 WHERE edition != ?1", [UNPUBLISHED])
 
     def count(self, state: State) -> int:
         return self._db.execute("SELECT count(*) FROM tasks WHERE state = ?", [state]).fetchone()[0]

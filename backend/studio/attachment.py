@@ -66,6 +66,7 @@ def detach_backend(store: Store, studio: Studio) -> None:
             studio.project, expert_instruction=STATUS_LINK.sub("", instructions), **settings
         )
     store.put(Borrowed())
+    store.tasks.forget_publishing()
     with store.editing(Served) as served:
         served.edition += 1  # connecting again must publish afresh
 

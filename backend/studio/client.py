@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -26,6 +27,8 @@ ANNOTATION_FIELDS = (
 )
 
 Json = dict[str, Any]
+
+_publishing = threading.Lock()  # or two threads could each give one task a prediction
 
 
 class StudioError(UserError):
@@ -130,19 +133,23 @@ class Studio:
             with explained(self.url):
                 self.api.tasks.update(str(task["id"]), data=data)
 
-    def publish(self, predictions: Mapping[int, Json]) -> None:
+    def publish(self, predictions: Mapping[int, Json], replace: bool = True) -> None:
         """Give each task its prediction. Ours change in place: a deletion could fail a Submit.
 
         The bulk import is no use: it recounts the whole project, and drops boxes without a word.
         """
-        for task in self._by_id(list(predictions), "id,predictions,model_version"):
-            prediction = predictions[task["id"]]
-            ours = [p["id"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION]
-            for prediction_id in ours:
-                self._call("PATCH", f"/api/predictions/{prediction_id}/", json=prediction)
-            if not ours:
-                owner = {"task": task["id"], "project": self.project}
-                self._call("POST", "/api/predictions/", json=prediction | owner)
+        with _publishing:
+            for task in self._by_id(list(predictions), "id,predictions,model_version"):
+                prediction = predictions[task["id"]]
+                ours = [p["id"] for p in task["predictions"] if p["model_version"] == MODEL_VERSION]
+                for prediction_id in ours if replace else ():
+                    self._call("PATCH", f"/api/predictions/{prediction_id}/", json=prediction)
+                if not ours:
+                    owner = {"task": task["id"], "project": self.project}
+                    self._call("POST", "/api/predictions/", json=prediction | owner)
+
+    def member_count(self) -> int:
+        return len(self._call("GET", "/api/users/"))
 
     def remove_predictions(self) -> None:
         """Delete ours, and no other model's."""

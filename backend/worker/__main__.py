@@ -29,8 +29,8 @@ def main() -> None:
     workspace = Workspace.open(Path(sys.argv[1]))
     threading.excepthook = exit_on_crash
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    threading.Thread(target=lambda: Clerk(workspace).follow_studio(), daemon=True).start()
-    threading.Thread(target=lambda: Clerk(workspace).follow_folder(), daemon=True).start()
+    for job in (Clerk.follow_studio, Clerk.follow_folder, Clerk.keep_a_reserve):
+        threading.Thread(target=lambda job=job: job(Clerk(workspace)), daemon=True).start()
 
     from backend.worker.loop import work  # torch takes seconds, and syncing need not wait
 

@@ -2,19 +2,22 @@
 
 import math
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from backend.backups import back_up
 from backend.store.facts import Link
 from backend.studio.client import Studio
 from backend.studio.folder import add_tasks, check_folder
+from backend.studio.reserve import fill_reserve
 from backend.studio.sync import note_change, sync
-from backend.worker.reporting import Reporter
+from backend.worker.reporting import MENDABLE, Reporter
 from backend.workspace import Workspace
 
 POLL_SECONDS = 5
 CHORE_SECONDS = 600
 FOLDER_SECONDS = 10
+RESERVE_SECONDS = 3
 
 
 class Clerk:
@@ -47,6 +50,12 @@ class Clerk:
                         self._add_tasks()
                 self._add_tasks()
             time.sleep(min(max(FOLDER_SECONDS, 50 * (time.thread_time() - started)), 300))
+
+    def keep_a_reserve(self) -> None:
+        while True:
+            with suppress(*MENDABLE):  # the sync reports an outage
+                fill_reserve(self._store, self._studio)
+            time.sleep(RESERVE_SECONDS)
 
     def _do_the_chores(self) -> None:
         if time.monotonic() > self._next_backup:

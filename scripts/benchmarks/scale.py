@@ -84,38 +84,48 @@ def stopwatch(port):
 def report_first_boxes(assistant, truth, started):
     def has_boxes():
         tasks = store.tasks.head(store.get(Served).edition, 10)
-        return any(p and p.shown_count for p in (store.prefills.latest(t.id) for t in tasks))
+        return any(
+            p and p.version and p.shown_count for p in (store.prefills.latest(t.id) for t in tasks)
+        )
 
     for _ in range(3):
         task = assistant.next_task()
         assistant.submit(task, truth[file_name(task)])
     with Workspace.open(assistant.workspace).store() as store:
         wait_for(has_boxes, 900)
-    print(f"First boxes, from three images: {time.monotonic() - started:.0f} s after the start")
+        first_boxes = time.monotonic() - started
+        wait_for(store.last_round)
+    print(f"First boxes, from three images: {first_boxes:.0f} s after the start")
 
 
 def report_annotators(assistant, truth, calls, count, seconds, pace):
     def annotate(api):
-        waits, failures = [], 0
+        waits, failures, empty = [], 0, 0
         while time.monotonic() < until:
             started = time.perf_counter()
             task = api.get(f"/api/projects/{assistant.project}/next/").json()
             waits.append(time.perf_counter() - started)
+            prefilled.append(any(p["result"] for p in task.get("predictions", [])))
             time.sleep(pace * random.uniform(0.5, 1.5))
+            if "data" not in task:
+                empty += 1
+                continue
             body = {"result": regions(truth[file_name(task)]), "lead_time": pace}
             body["parent_prediction"] = next((p["id"] for p in task["predictions"]), None)
             failures += api.post(f"/api/tasks/{task['id']}/annotations/", json=body).is_error
-        return waits, failures
+        return waits, failures, empty
 
     invitation = Studio.of(Workspace.open(assistant.workspace)).invitation()
     clients = [signed_up(assistant.url, invitation, number) for number in range(count)]
-    rounds = assistant.status()["last_round"]["number"]
+    time.sleep(15)  # they read the instructions
+    rounds, prefilled = assistant.status()["last_round"]["number"], []
     calls.clear()
     until = time.monotonic() + seconds
     with ThreadPoolExecutor(count) as pool:
-        waits, failures = zip(*pool.map(annotate, clients), strict=True)
+        waits, failures, empty = zip(*pool.map(annotate, clients), strict=True)
     waits, rounds = np.concatenate(waits), assistant.status()["last_round"]["number"] - rounds
     print(f"{count} annotators, {rounds} rounds: {sum(failures)} of {len(waits)} Submits failed")
+    print(f"No task on offer: {sum(empty)} times. Tasks that came with boxes: {sum(prefilled)}")
     slowest_first = (sorted(calls[path])[::-1] for path in ("/health", "/setup", "/predict"))
     ours = [sum(parts) for parts in zip_longest(*slowest_first, fillvalue=0)]  # the worst pairing
     for name, times in (("The wait for the next task", waits), ("Our share", ours)):

@@ -60,8 +60,8 @@ class FakeStudio:
     def with_annotations(self, task_ids):
         return [copy.deepcopy(self.tasks[id_]) for id_ in task_ids if id_ in self.tasks]
 
-    def publish(self, predictions):
-        self.predictions |= predictions
+    def publish(self, predictions, replace=True):
+        self.predictions |= predictions if replace else predictions | self.predictions
 
     def set_data(self, key, values):
         for id_, value in values.items():
