@@ -16,6 +16,17 @@ def test_old_versions_thin_out_but_a_held_one_stays(workspace, store):
     assert saved[:5] == [200, 199, 198, 197, 196] and {3, 64} < set(saved) and len(saved) < 20
 
 
+def test_only_the_newest_versions_keep_their_optimiser(workspace, store):
+    def write(folder):
+        folder.mkdir()
+        (folder / "training.pt").touch()
+
+    for number in range(1, 5):
+        Versions(workspace, store).save(number, write)
+    kept = sorted(path.parent.name for path in workspace.models.glob("*/training.pt"))
+    assert kept == ["000003", "000004"]
+
+
 def test_each_rollback_goes_one_further_back(workspace, store):
     versions = Versions(workspace, store)
     for number in (1, 2, 4):
