@@ -3,10 +3,12 @@
 import shutil
 import stat
 
+import httpx
 import pytest
 from pycocotools.coco import COCO
 
 from backend.labels import read_labels
+from backend.store.facts import Activity, Controls
 from backend.workspace import Workspace
 from tests.e2e.browser import Annotator
 from tests.e2e.harness import Assistant, file_name, true_boxes, wait_for
@@ -37,7 +39,7 @@ def truth(fruit):
 def assistant(images):
     assistant = Assistant(images.parent / "workspace")
     try:
-        yield assistant.start("up", images, "--labels", ",".join(CLASSES))
+        yield assistant.start("up", images, "--labels", ",".join(CLASSES), "--no-pretrained")
     finally:
         assistant.stop()
 
@@ -47,6 +49,37 @@ def annotator(browser, assistant):
     annotator = Annotator(browser, assistant)
     yield annotator
     annotator.page.close()
+
+
+@pytest.fixture(scope="module")
+def colleague(browser, assistant):
+    """A second member, who signs up by invitation."""
+    login = {"email": "colleague@example.org", "password": "a long enough password"}
+    invitation = assistant.api.get("/api/invite").json()["invite_url"]
+    with httpx.Client(base_url=assistant.url, trust_env=False, timeout=60) as visitor:
+        visitor.get(invitation)
+        visitor.post(invitation, data=login | {"csrfmiddlewaretoken": visitor.cookies["csrftoken"]})
+    colleague = Annotator(browser, assistant, **login)
+    yield colleague
+    colleague.page.close()
+
+
+@pytest.fixture
+def paused(assistant):
+    """No round reorders the queue."""
+    with Workspace.open(assistant.workspace).store() as store:
+        store.put(Controls(paused=True))
+        wait_for(lambda: store.get(Activity).stage == "Paused")
+        yield
+        store.put(Controls())
+
+
+def queue(assistant, *, skipped):
+    """The unlabelled tasks in our order. What one person skipped is still offered to others."""
+    done = "total_annotations" if skipped else "annotations"
+    waiting = [task for task in assistant.tasks() if task["predictions"] and not task[done]]
+    assert all(len(task["predictions"]) == 1 for task in waiting)
+    return [task["id"] for task in sorted(waiting, key=lambda t: t["predictions"][0]["score"])]
 
 
 def test_every_readable_image_becomes_a_task(assistant, truth):
@@ -111,19 +144,29 @@ def test_a_moved_prefill_reaches_the_pool_and_the_export(assistant, annotator, t
     assert (tmp_path / "out/images" / name).is_file()
 
 
-def test_each_task_has_one_prediction_and_the_stream_follows_their_scores(assistant, annotator):
-    assistant.submit(annotator.task, annotator.boxes())
-    annotator.visit("data")
+def test_two_annotators_share_the_head_of_our_order(assistant, annotator, colleague, paused):
+    held = annotator.task["id"]
+    first = next(id_ for id_ in queue(assistant, skipped=False) if id_ != held)
+    second, third, *_ = (id_ for id_ in queue(assistant, skipped=True) if id_ not in (held, first))
+    annotator.submit()
+    colleague.label_all_tasks()
+    assert (annotator.task["id"], colleague.task["id"]) == (first, second)
+    assert annotator.boxes()
+    colleague.submit()
+    assert colleague.task["id"] == third
 
-    def head_is_served_next():
-        waiting = [t for t in assistant.tasks() if not t["annotations"] and t["predictions"]]
-        assert all(len(task["predictions"]) == 1 for task in waiting)
-        head = min(waiting, key=lambda task: task["predictions"][0]["score"])
-        served = assistant.next_task()
-        assistant.submit(served, [], was_cancelled=True)
-        return served["id"] == head["id"]
 
-    assert head_is_served_next() or head_is_served_next()  # a round may end in between
+def test_their_disagreement_is_in_the_review_tab(assistant, colleague, paused):
+    task, reason = colleague.task, "Two annotations disagree"
+    colleague.submit()
+    assistant.submit(task, [])
+    address = f"/api/tasks/{task['id']}/"
+    wait_for(lambda: assistant.api.get(address).json()["data"].get("ubt_review") == reason)
+    colleague.visit("data")
+    colleague.page.get_by_text("Review", exact=True).click()
+    colleague.page.get_by_text(reason).first.click()
+    colleague.wait_for_task(task["id"])
+    colleague.screenshot("7-disagreement")
 
 
 def test_it_exports_when_stopped_and_resumes_where_it_was(assistant, images, truth, tmp_path):
