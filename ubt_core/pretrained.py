@@ -18,7 +18,7 @@ CONFIG_FILE = "config.json"
 FILES = (CONFIG_FILE, "preprocessor_config.json", "model.safetensors")
 SHORT_SIDE = 560
 """Detectors that take any size get this one, which costs under half of their usual 800."""
-SOFTMAX_THRESHOLD = 0.8
+SOFTMAX_THRESHOLD = 0.9
 SIGMOID_THRESHOLD = 0.5
 """Those that score each class apart, with no class for "nothing", are far less sure."""
 

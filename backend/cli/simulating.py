@@ -6,7 +6,18 @@ from typing import Annotated
 from typer import Option, Typer
 
 from backend.cli.console import progress_bars
-from backend.cli.options import Annotations, DetectorName, Images, RecipeName, Seed
+from backend.cli.options import (
+    Annotations,
+    Backbone,
+    Config,
+    DetectorName,
+    Device,
+    Images,
+    RecipeName,
+    Seed,
+    Weights,
+    detector_options,
+)
 from backend.wording import percent
 from ubt_core.hub import DETR
 from ubt_core.orders import DEFAULT_ORDER, Order
@@ -36,6 +47,10 @@ def simulate(
     ] = None,
     recipe: RecipeName = "default",
     detector: DetectorName = "fast",
+    backbone: Backbone = None,
+    config: Config = None,
+    weights: Weights = None,
+    device: Device = "auto",
     pretrained: Annotated[
         str, Option(metavar="NAME", help="The detector that pre-fills classes it knows.")
     ] = DETR,
@@ -64,6 +79,7 @@ def simulate(
             most=most,
             recipe=recipe,
             detector=detector,
+            detector_options=detector_options(backbone, config, weights),
             pretrained=None if no_pretrained else pretrained,
             known_as=predicted_values(known_as or []),
             seed=seed,

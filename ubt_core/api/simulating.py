@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ubt_core.api.inputs import as_recipe, feature_cache, read_job
 from ubt_core.data.images import ImageFile
@@ -30,6 +31,7 @@ def simulate(
     most: int | None = None,
     recipe: Recipe | str = "default",
     detector: str = "fast",
+    detector_options: Mapping[str, Any] | None = None,
     pretrained: str | None = DETR,
     known_as: Mapping[str, Sequence[str]] | None = None,
     seed: int = 0,
@@ -40,14 +42,15 @@ def simulate(
     `steps_per_image` takes the place of `seconds_per_image`, so that load has no say in the result.
     `known_as` gives, for a class, the names that the `pretrained` detector knows it by.
     """
-    recipe, kind = as_recipe(recipe), detector_named(detector)
+    options = detector_options or {}
+    recipe, kind = as_recipe(recipe), detector_named(detector, options)
     _, classes, examples = read_job(Path(images), Path(annotations), progress)
     files = [example.image for example in examples]
     stand_in = None
     if pretrained:
         stand_in = find_stand_in(pretrained, classes, known_as or {}, files[0])
     with stage("Preparing the detector", progress):
-        learner = Learner(kind.for_images(files, feature_cache()), recipe, seed)
+        learner = Learner(kind.for_images(files, feature_cache(), **options), recipe, seed)
     for file in tracked(files, "Embedding", progress):
         learner.detector.prepare(file, labelled=False)
     most = min(most or len(files), len(files))
