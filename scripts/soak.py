@@ -26,7 +26,7 @@ class Soak:
         write_fruit_dataset(scratch, 40)
         self.scratch, self.rng = scratch, random.Random(seed)
         self.truth = true_boxes(scratch / "truth.json")
-        self.arguments = "up", scratch / "images", "--labels", ",".join(FRUIT)
+        self.arguments = "up", scratch / "images", "--labels", ",".join(FRUIT), "--no-pretrained"
         self.assistant = Assistant(workspace)
         self.assistant.log = scratch / "ubt.log"
         self.accepted = {}

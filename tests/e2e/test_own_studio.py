@@ -33,7 +33,7 @@ def assistant(team, tmp_path_factory):
 
 def connect(assistant, team, *options, token=None, port=None, **variables):
     variables |= os.environ | {"LABEL_STUDIO_API_KEY": token or team.token}
-    arguments = "connect", team.url, "--project", team.project, *options
+    arguments = "connect", team.url, "--project", team.project, "--no-pretrained", *options
     assistant.start(*arguments, env=variables, port=port)
 
 
