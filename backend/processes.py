@@ -10,7 +10,10 @@ MOST_LOG_BYTES = 20_000_000
 
 
 class Child:
-    """Has its own session, so Ctrl-C reaches only us and we choose the order of stopping."""
+    """Has its own process group, so Ctrl-C reaches only us and we choose the order of stopping.
+
+    It stays in our session, as Linux may weigh niceness only within one.
+    """
 
     def __init__(
         self,
@@ -50,7 +53,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
+                process_group=0,
             )
 
     def stop(self) -> None:

@@ -1,6 +1,7 @@
 """Writes the reviewed images and their boxes as one self-contained folder."""
 
 import shutil
+import sqlite3
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -53,7 +54,7 @@ def write_dataset(store: Store, folder: Path, progress: Progress) -> Contents:
             "{}: {}".format(*contents.faults[0]) if contents.faults else "no image is submitted yet"
         )
         raise UserError(f"There is nothing to export ({cause}).")
-    contents.sides = _sides(store, contents.labels)
+    contents.sides = _sides(store, contents)
     for side in sorted({"train", "val"} - set(contents.sides.values())):
         contents.faults.append((f"the {side} side", "the images are too few or too alike to split"))
     _write_coco_files(store, contents, folder / "annotations")
@@ -85,10 +86,15 @@ def _one_for_each_image(labels: list[Labelled], contents: Contents) -> list[Labe
     return [label for label in labels if chosen[label.example.image.name] is label]
 
 
-def _sides(store: Store, labels: list[Labelled]) -> dict[str, Side]:
-    with store.transaction():
-        sides = assign_sides([label.example.image for label in labels], store.images.sides())
-        store.images.keep_sides(sides)
+def _sides(store: Store, contents: Contents) -> dict[str, Side]:
+    images = [label.example.image for label in contents.labels]
+    try:
+        with store.transaction():
+            sides = assign_sides(images, store.images.sides())
+            store.images.keep_sides(sides)
+    except sqlite3.OperationalError as error:  # the labels must get off a full disk
+        contents.faults.append(("the record of this split", f"{error}, so later ones may differ"))
+        return assign_sides(images, store.images.sides())
     return sides
 
 

@@ -1,7 +1,9 @@
 """Brings our copy of the project in line with Label Studio. Webhooks only say when to look."""
 
+import sqlite3
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
@@ -13,6 +15,7 @@ from backend.studio.annotations import effort, settle, shown_prefill
 from backend.studio.client import Json, Studio
 from backend.studio.interface import updated_schema
 from backend.workspace import Workspace
+from ubt_core.errors import UserError, describe
 
 OVERLAP_SECONDS = 10
 """A change may become visible this long after the time it bears."""
@@ -25,7 +28,7 @@ def sync(workspace: Workspace, studio: Studio, *, full: bool = False, wait: bool
 
     When another caller is checking them already, that is left to it, unless `full` or `wait`.
     """
-    with workspace.store() as store:
+    with _disk_explained(), workspace.store() as store:
         follower = _Follower(workspace, store, studio)
         if follower.catch_up() and not full:
             return
@@ -33,6 +36,15 @@ def sync(workspace: Workspace, studio: Studio, *, full: bool = False, wait: bool
         with suppress(Timeout), checking.acquire(blocking=full or wait):
             if full or not follower.has_every_task():
                 follower.check_every_task()
+
+
+@contextmanager
+def _disk_explained() -> Iterator[None]:
+    """Callers that can do without a sync catch one kind of error."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise UserError(describe(error)) from error
 
 
 def sync_schema(store: Store, studio: Studio) -> None:

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sqlite3
 import subprocess
 import zipfile
 from pathlib import Path
@@ -147,6 +148,21 @@ def test_an_import_is_no_negative_for_classes_that_its_file_lacks(exported, stor
     store.images.note_import([store.tasks.get(5).source], [1])
     [image] = [image for image in exported()["images"] if image["id"] == 5]
     assert image["not_exhaustive_category_ids"] == [1]
+
+
+def test_labels_get_out_of_a_workspace_whose_disk_is_full(
+    exported, workspace, studio, tmp_path, monkeypatch
+):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    sync(workspace, studio)
+    monkeypatch.setattr("backend.store.images.Images.keep_sides", full)
+    monkeypatch.setattr("backend.store.database.Store.put", full)
+    with pytest.raises(UserError, match="free disk space"):
+        sync(workspace, studio)
+    contents, _ = export(workspace, tmp_path / "out")
+    assert len(contents.labels) == 4 and "later ones may differ" in str(contents.faults)
 
 
 def test_other_files_are_never_overwritten(exported, workspace, tmp_path):
