@@ -34,14 +34,14 @@ class Survey:
     """The sightings on many images. Each measure gives one number an image."""
 
     def __init__(self, sightings: Sequence[Sighting], threshold: float, box_rates: Floats) -> None:
-        boxes = Boxes.join([sighting.boxes for sighting in sightings])
+        classes = np.concatenate([sighting.boxes.classes for sighting in sightings])
         self._counts = np.array([len(sighting.boxes) for sighting in sightings])
         self._images = np.repeat(np.arange(len(sightings)), self._counts)
-        self._scores = boxes.scores
+        self._scores = np.concatenate([sighting.boxes.scores for sighting in sightings])
         self._disputes = np.concatenate([sighting.disputes for sighting in sightings])
-        self._closeness = np.exp(-(((boxes.scores - threshold) / 0.2) ** 2))
-        self._chances = 1 / (1 + np.exp((threshold - boxes.scores) / 0.1))
-        self._commonness = (box_rates / max(box_rates.max(), 1e-9))[boxes.classes]
+        self._closeness = np.exp(-(((self._scores - threshold) / 0.2) ** 2))
+        self._chances = 1 / (1 + np.exp((threshold - self._scores) / 0.1))
+        self._commonness = (box_rates / max(box_rates.max(), 1e-9))[classes]
 
     def uncertainty(self) -> Floats:
         """From 0 to 1: how near the scores are to the threshold. An empty image gets 0.5."""

@@ -18,8 +18,12 @@ BOXES = 20
 CLASSES = 80
 
 
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+
+
 def time_ranking():
-    rng = np.random.default_rng(0)
+    rng, imports = np.random.default_rng(0), peak_megabytes()
 
     def detect(image):
         corners = rng.uniform(0, 0.9, (BOXES, 2))
@@ -37,8 +41,5 @@ def time_ranking():
         selector.score(image)
     started = time.perf_counter()
     selector.pick(images, 10, images[:COMPARED], rng.uniform(size=CLASSES))
-    seconds, peak = (
-        time.perf_counter() - started,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-    )
-    print(f"{IMAGES:,} images of {BOXES} boxes: {seconds:.1f} s, {peak / 1024:.0f} MB at the peak")
+    print(f"{IMAGES:,} images of {BOXES} boxes: {time.perf_counter() - started:.1f} s")
+    print(f"{peak_megabytes()} MB at the peak, of which {imports} MB are torch and other imports")
