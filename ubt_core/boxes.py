@@ -94,6 +94,11 @@ class Boxes:
         corners = (self.xyxy.reshape(-1, 2, 2) - window[:2]) / (window[2:] - window[:2])
         return replace(self, xyxy=np.sort(corners, axis=1).reshape(-1, 4))
 
+    def placed_in(self, window: Floats) -> Boxes:
+        """Undoes `seen_through`."""
+        corners = self.xyxy.reshape(-1, 2, 2) * (window[2:] - window[:2]) + window[:2]
+        return replace(self, xyxy=np.sort(corners, axis=1).reshape(-1, 4))
+
     def iou(self, other: Boxes) -> Floats:
         """(N, M) intersection over union."""
         ours, theirs = self.xyxy[:, None], other.xyxy[None]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from ubt_core.boxes import Boxes, Floats, Integers
+from ubt_core.boxes import Boxes, Floats, Integers, Mask
 from ubt_core.data.held_out import is_reserved
 from ubt_core.data.images import ImageFile
+
+LEAST_VISIBLE = 0.6
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,17 @@ class Targets:
             Boxes.join([self.ignored, other.ignored]),
             self.unknown_classes | other.unknown_classes,
         )
+
+    def ignoring(self, chosen: Mask) -> Targets:
+        ignored = Boxes.join([self.ignored, self.boxes[chosen]])
+        return replace(self, boxes=self.boxes[~chosen], ignored=ignored)
+
+    def seen_through(self, window: Floats) -> Targets:
+        """As a crop shows them. A box of which it shows too little is ignored."""
+        boxes = self.boxes.seen_through(window)
+        cut = replace(boxes, xyxy=boxes.xyxy.clip(0, 1)).areas <= LEAST_VISIBLE * boxes.areas
+        moved = replace(self, boxes=boxes, ignored=self.ignored.seen_through(window)).ignoring(cut)
+        return replace(moved, boxes=moved.boxes.clipped(), ignored=moved.ignored.clipped())
 
     def judgeable(self, predicted: Boxes) -> Boxes:
         """The predictions that these targets can call right or wrong."""

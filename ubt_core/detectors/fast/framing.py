@@ -15,8 +15,6 @@ from ubt_core.data.pool import Targets
 from ubt_core.detectors.fast.backbone import CNN_PIXELS_PER_PATCH
 
 LEAST_ROWS = 4
-LEAST_VISIBLE = 0.6
-"""A box of which a crop shows less than this share is ignored."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +58,7 @@ class Framing:
     def targets(self, targets: Targets) -> Targets:
         """The image's targets, as this framing shows them."""
         window = self._window()[[2, 1, 0, 3]] if self._mirrored else self._window()
-        boxes = targets.boxes.seen_through(window)
-        visible = replace(boxes, xyxy=boxes.xyxy.clip(0, 1)).areas > LEAST_VISIBLE * boxes.areas
-        ignored = Boxes.join([targets.ignored.seen_through(window), boxes[~visible]])
-        return replace(targets, boxes=boxes[visible].clipped(), ignored=ignored.clipped())
+        return targets.seen_through(window)
 
     def _window(self) -> Floats:
         if self.number < 2:

@@ -127,6 +127,4 @@ class FastNetwork(Network[Maps]):
             if len(areas):
                 self.large_share += 0.01 * (float((areas > LARGE_AREA).mean()) - self.large_share)
             if (areas > LARGE_AREA).any():
-                tiny = areas < LARGE_AREA / 4
-                ignored = Boxes.join([targets.ignored, targets.boxes[tiny]])
-                yield view.halved(), replace(targets, boxes=targets.boxes[~tiny], ignored=ignored)
+                yield view.halved(), targets.ignoring(areas < LARGE_AREA / 4)
