@@ -1,93 +1,153 @@
-"""Accuracy with few labels, through the same calls as `ubt fit` and `ubt predict`.
+"""Accuracy with few labels, by the same rounds as `ubt fit`. It writes a table and plots.
 
 Each DATASET is a folder with images/, train.json and test.json. The images are drawn with a fixed
-shuffle, so seeds vary only the training. Features are cached between runs.
+shuffle, so seeds vary only the training. Features are cached, and runs that the output folder
+already holds are not repeated.
 """
 
 import argparse
+import itertools
 import json
-import random
+import multiprocessing
 import resource
-import statistics
-import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ubt_core import api
-from ubt_core.api.inputs import readable_images
-from ubt_core.data.formats.coco import read_coco
+import numpy as np
+import torch
+
+from scripts.benchmarks import peer
+from scripts.benchmarks.accuracy_report import report
+from scripts.benchmarks.samples import sample
+from ubt_core.api.inputs import feature_cache
+from ubt_core.boxes import Boxes
+from ubt_core.data.pool import Pool
+from ubt_core.detectors.registry import detector_named
 from ubt_core.detectors.suppression import one_class_each
 from ubt_core.evaluation.average_precision import average_precision
 from ubt_core.evaluation.edits import Review
+from ubt_core.learner import SAMPLE_IMAGES, Learner
+from ubt_core.progress import finish
+from ubt_core.training.recipe import RECIPES, Length, Recipe
 
-METHODS = {"default": {}, "supervised": {"supervised": True}, "paper": {"recipe": "paper"}}
-COLUMNS = ["AP", "AP50", "Saved %", "Strict %", "Best saved %", "Fit s", "Peak MB"]
-
-
-def subset(source, folder, image_count, labelled_count):
-    """Link the first images of a shuffled COCO file into `folder`, with labels for some."""
-    coco = json.loads(source.read_text())
-    random.Random(0).shuffle(coco["images"])
-    for image in coco["images"][:image_count]:
-        link = folder / "images" / image["file_name"]
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to((source.parent / "images" / image["file_name"]).resolve())
-    coco["images"] = coco["images"][:labelled_count]
-    ids = {image["id"] for image in coco["images"]}
-    coco["annotations"] = [box for box in coco["annotations"] if box["image_id"] in ids]
-    (folder / "labels.json").write_text(json.dumps(coco))
-    return folder / "images", folder / "labels.json"
+PAPER = RECIPES["paper"]
+METHODS = {
+    "default": Recipe(),
+    "supervised": Recipe().supervised(),
+    "paper": PAPER,
+    "paper-no-ema": PAPER.model_copy(update={"ema": 0.0}),
+    "paper-no-focal": PAPER.model_copy(update={"focal_gamma": 0.0}),
+    "paper-neither": PAPER.model_copy(update={"ema": 0.0, "focal_gamma": 0.0}),
+    "detectron2": Recipe(),
+    "peer": None,
+}
+PROJECTED_ON = 140
 
 
-def measure(train, test, **options):
-    started = time.perf_counter()
-    model = api.fit(*train, **options)
-    seconds = time.perf_counter() - started
-    classes, examples = read_coco(test[1], readable_images(test[0]))
-    detected = [model.detect(example.image) for example in examples]
-    review = Review.of([one_class_each(b) for b in detected], [e.targets for e in examples])
-    scores = average_precision(detected, examples, classes)
-    return [
-        scores.ap,
-        scores.ap50,
-        100 * review.edits_saved(model.threshold),
-        100 * review.edits_saved(model.threshold, strict=True),
-        100 * max(review.edits_saved(step / 100) for step in range(100)),
-        seconds,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-    ]
+@dataclass(frozen=True)
+class Run:
+    dataset: str
+    labels: int
+    method: str
+    seed: int
+    images: int
+    seconds: float
+    steps: int
+    mosaic: int
 
 
-def cell(values):
-    spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):.1f}{spread}"
+def measure(run, args):
+    if args.threads:
+        torch.set_num_threads(args.threads)
+    folder = next(dataset for dataset in args.datasets if dataset.name == run.dataset)
+    classes, train = sample(folder / "train.json", run.images, run.mosaic)
+    _, test = sample(folder / "test.json", args.test_images, run.mosaic)
+    count = run.labels // run.mosaic**2
+    started, extras = time.perf_counter(), {}
+    if run.method == "peer":
+        detected = peer.fit_and_detect(args.peer_weights, classes, train[:count], test, run)
+        threshold = peer.THRESHOLD
+    else:
+        model = fit(run, classes, train[:count], [example.image for example in train[count:]])
+        extras = {"fit_seconds": time.perf_counter() - started}
+        detected = [boxes for _, boxes in model.detect_all([example.image for example in test])]
+        threshold = model.threshold
+        if run.method.startswith("paper"):
+            extras["divergence"] = divergence(model, train[count:], len(classes))
+    review = Review.of([one_class_each(b) for b in detected], [e.targets for e in test])
+    scores = average_precision(detected, test, classes)
+    whose = resource.RUSAGE_CHILDREN if run.method == "peer" else resource.RUSAGE_SELF
+    return extras | {
+        "ap": scores.ap,
+        "ap50": scores.ap50,
+        "saved": 100 * review.edits_saved(threshold),
+        "strict": 100 * review.edits_saved(threshold, strict=True),
+        "best_saved": 100 * max(review.edits_saved(step / 100) for step in range(101)),
+        "peak_mb": resource.getrusage(whose).ru_maxrss / 1024,
+    }
+
+
+def fit(run, classes, labelled, unlabelled):
+    kind = detector_named("detectron2" if run.method == "detectron2" else "fast")
+    first = [*(example.image for example in labelled), *unlabelled][:PROJECTED_ON]
+    learner = Learner(kind.for_images(first, feature_cache()), METHODS[run.method], run.seed)
+    pool = Pool(classes, labelled, unlabelled[: SAMPLE_IMAGES if run.method == "supervised" else None])
+    verdict = finish(learner.round(pool, Length(steps=run.steps) if run.steps else Length(run.seconds)))
+    assert learner.model, verdict.refusal
+    return learner.model
+
+
+def divergence(model, unlabelled, class_count):
+    """KL from the true class histogram to that of the pseudo-labels, each with one box added."""
+    found = [boxes for _, boxes in model.detect_all([example.image for example in unlabelled])]
+    pseudo = Boxes.join([one_class_each(boxes).above(PAPER.threshold) for boxes in found])
+    true = Boxes.join([example.targets.boxes for example in unlabelled])
+    p, q = (1 + np.bincount(boxes.classes, minlength=class_count) for boxes in (true, pseudo))
+    return float((p / p.sum() * np.log(p / p.sum() / (q / q.sum()))).sum())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("datasets", nargs="+", type=Path, metavar="DATASET")
+    parser.add_argument("datasets", nargs="*", type=Path, metavar="DATASET")
+    parser.add_argument("--out", type=Path, default=Path("test-results/accuracy"), metavar="FOLDER")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["default"])
     parser.add_argument("--labels", nargs="+", type=int, default=[20])
     parser.add_argument("--images", type=int, default=140, help="labelled and unlabelled")
     parser.add_argument("--test-images", type=int, default=72)
     parser.add_argument("--seconds", type=float, default=90)
+    parser.add_argument("--steps", type=int, default=0, help="in place of --seconds")
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--mosaic", type=int, default=1, metavar="N", help="join N × N images")
+    parser.add_argument("--speed", action="store_true", help="time us and the peer, image by image")
+    parser.add_argument("--peer-weights", type=Path, metavar="FILE", help="an Ultralytics model")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once")
+    parser.add_argument("--threads", type=int, help="for each run")
     args = parser.parse_args()
+    if "peer" in args.methods and not args.peer_weights:
+        parser.error("the peer's accuracy needs --peer-weights")
 
-    print(
-        "| Set | Labels | Method |", " | ".join(COLUMNS), "|\n" + "|---" * (3 + len(COLUMNS)) + "|"
-    )
-    for dataset in args.datasets:
-        for labels in args.labels:
-            with tempfile.TemporaryDirectory() as scratch:
-                images = max(args.images, labels)
-                train = subset(dataset / "train.json", Path(scratch, "train"), images, labels)
-                test = subset(dataset / "test.json", Path(scratch, "test"), *[args.test_images] * 2)
-                for method in args.methods:
-                    options = METHODS[method] | {"seconds": args.seconds}
-                    runs = [measure(train, test, **options, seed=s) for s in range(args.seeds)]
-                    cells = " | ".join(map(cell, zip(*runs, strict=True)))
-                    print(f"| {dataset.name} | {labels} | {method} | {cells} |", flush=True)
+    args.out.mkdir(parents=True, exist_ok=True)
+    (file := args.out / "runs.jsonl").touch()
+    done = [json.loads(line)["run"] for line in file.read_text().splitlines()]
+    length = (0, args.steps) if args.steps else (args.seconds, 0)
+    grid = itertools.product(range(args.seeds), args.datasets, args.labels, args.methods)
+    runs = [
+        Run(dataset.name, labels, method, seed, max(args.images, labels), *length, args.mosaic)
+        for seed, dataset, labels, method in grid
+    ]
+    runs = [run for run in runs if asdict(run) not in done]
+    fresh = multiprocessing.get_context("spawn")  # so that each run's peak memory is its own
+    with ProcessPoolExecutor(args.jobs, fresh, max_tasks_per_child=1) as processes:
+        for run, figures in zip(runs, processes.map(measure, runs, [args] * len(runs)), strict=True):
+            with file.open("a") as lines:
+                print(json.dumps({"run": asdict(run), "figures": figures}), file=lines)
+    report(args.out)
+    if args.speed:
+        from scripts.benchmarks.speed import compare_speed
+
+        compare_speed(args.datasets[0], args.peer_weights)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Tensors kept on disk. Any file may vanish or break: it is then computed again."""
 
 import hashlib
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +20,7 @@ class TensorCache:
     def __init__(self, folder: Path, bound: int = DEFAULT_BOUND) -> None:
         self.folder = folder
         self.bound = bound
+        self._counting = threading.Lock()
         self._bytes = sum(path.stat().st_size for path in self._files())
 
     def __contains__(self, key: str) -> bool:
@@ -31,11 +33,17 @@ class TensorCache:
             path.touch()
         except (FileNotFoundError, SafetensorError):
             tensors = compute()
-            with staged(path) as draft:
-                self._bytes += draft.write_bytes(save(tensors))
+            self.put(key, tensors)
+        return tensors
+
+    def put(self, key: str, tensors: dict[str, Tensor]) -> None:
+        """Several threads may call this at once."""
+        with staged(self._path(key)) as draft:
+            written = draft.write_bytes(save(tensors))
+        with self._counting:
+            self._bytes += written
             if self._bytes > self.bound:
                 self._evict()
-        return tensors
 
     def _evict(self) -> None:
         self._bytes = 0

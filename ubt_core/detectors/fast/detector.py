@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from numpy.random import Generator
-from pydantic import BaseModel
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional
@@ -16,25 +15,22 @@ from torch.nn import functional
 from ubt_core.boxes import Floats
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Example, Targets
-from ubt_core.detectors.fast.backbone import load_backbone
 from ubt_core.detectors.fast.cache import TensorCache
+from ubt_core.detectors.fast.embedding import embedded
 from ubt_core.detectors.fast.framing import Framing
 from ubt_core.detectors.fast.maps import COARSE_CHANNELS, Maps
 from ubt_core.detectors.fast.network import FastNetwork
 from ubt_core.detectors.fast.projection import Projection
+from ubt_core.detectors.fast.settings import FastSettings
+from ubt_core.detectors.fast.views import Views
 from ubt_core.device import best_device
-from ubt_core.hub import CNN, TRANSFORMER
+from ubt_core.hub import CNN
 from ubt_core.model_card import PROJECTION_FILE
 
 PROJECTION_IMAGES = 8
+GPU_IMAGES = 256
 RESCALE = (0.67, 1.17)
 CHANNEL_DROPOUT = 0.2
-
-
-class FastSettings(BaseModel, frozen=True):
-    patches: int = 1376
-    """The working resolution, in 14-pixel patches an image."""
-    labelled_views: int = 4
 
 
 class FastDetector:
@@ -43,8 +39,9 @@ class FastDetector:
     def __init__(self, settings: FastSettings, projection: Projection, cache: Path | None) -> None:
         self.settings = settings
         self.projection = projection
-        self._cache = TensorCache(cache) if cache else None
         self._device = best_device()
+        self._views = Views(settings, projection, cache)
+        self.batch = GPU_IMAGES if self._device.type == "cuda" else 1
 
     @classmethod
     def for_images(cls, images: Sequence[ImageFile], cache: Path, **options: Any) -> FastDetector:
@@ -52,16 +49,16 @@ class FastDetector:
         settings = FastSettings(**options)
         sample = sorted(images, key=lambda image: image.digest)[:PROJECTION_IMAGES]
         framings = [Framing(image, 0, settings.patches) for image in sample]
-        key = f"projection {TRANSFORMER} {CNN} {settings.patches} {[i.digest for i in sample]}"
-        embedded: dict[Framing, Maps] = {}
+        digests = [image.digest for image in sample]
+        key = f"projection {settings.backbone} {CNN} {settings.patches} {digests}"
+        batches: list[tuple[Sequence[Framing], Maps]] = []
 
         def fit() -> dict[str, Tensor]:
-            embedded.update((framing, _embed(framing)) for framing in framings)
-            return Projection.fit(list(embedded.values())).tensors
+            batches.extend(embedded(framings, settings))
+            return Projection.fit([maps for _, maps in batches]).tensors
 
         detector = cls(settings, Projection(TensorCache(cache).get(key, fit)), cache)
-        for framing, features in embedded.items():
-            detector._maps(framing, features)
+        detector._views.keep(batches)
         return detector
 
     @classmethod
@@ -75,22 +72,20 @@ class FastDetector:
     def network(self, class_count: int) -> FastNetwork:
         return FastNetwork(class_count).to(self._device)
 
-    def prepare(self, image: ImageFile, *, labelled: bool) -> None:
-        for framing in self._framings(image, labelled):
-            if not self._is_cached(framing):
-                self._maps(framing)
+    def prepare(self, *images: ImageFile, labelled: bool) -> None:
+        self._views.prepare([f for image in images for f in self._framings(image, labelled)])
 
     def is_prepared(self, image: ImageFile, *, labelled: bool) -> bool:
-        return all(map(self._is_cached, self._framings(image, labelled)))
+        return all(framing in self._views for framing in self._framings(image, labelled))
 
     def plain_view(self, image: ImageFile) -> Maps:
-        return self._maps(Framing(image, 0, self.settings.patches))
+        return self._views[Framing(image, 0, self.settings.patches)]
 
     def labelled_view(self, example: Example, rng: Generator) -> tuple[Maps, Targets]:
         plain, *further = self._framings(example.image, labelled=True)
-        ready = [plain, *filter(self._is_cached, further)]
+        ready = [plain, *(framing for framing in further if framing in self._views)]
         framing = ready[rng.integers(len(ready))]
-        return _perturbed(self._maps(framing), rng), framing.targets(example.targets)
+        return _perturbed(self._views[framing], rng), framing.targets(example.targets)
 
     def weak_and_strong_views(self, image: ImageFile, rng: Generator) -> tuple[Maps, Maps]:
         weak = self.plain_view(image)
@@ -107,47 +102,6 @@ class FastDetector:
     def _framings(self, image: ImageFile, labelled: bool) -> list[Framing]:
         count = self.settings.labelled_views if labelled else 1
         return [Framing(image, number, self.settings.patches) for number in range(count)]
-
-    def _is_cached(self, framing: Framing) -> bool:
-        return self._cache is not None and self._key(framing) in self._cache
-
-    def _key(self, framing: Framing) -> str:
-        return f"{self.projection.digest} {framing.image.digest} {framing.number} {framing.grid}"
-
-    def _maps(self, framing: Framing, features: Maps | None = None) -> Maps:
-        def compute() -> dict[str, Tensor]:
-            return _quantised(self.projection(features or _embed(framing)))
-
-        stored = self._cache.get(self._key(framing), compute) if self._cache else compute()
-        return _restored(stored, self._device)
-
-
-def _embed(framing: Framing) -> Maps:
-    return load_backbone(best_device()).embed(framing.picture(), framing.grid)
-
-
-def _quantised(maps: Maps) -> dict[str, Tensor]:
-    """Each map as channels-last bytes, with a step for each channel."""
-    stored = {}
-    for name, features in maps._asdict().items():
-        cells = features.permute(0, 2, 3, 1)
-        step = cells.abs().amax((0, 1, 2)).clamp(min=1e-6) / 127
-        stored[name] = (cells / step).round().to("cpu", torch.int8).contiguous()
-        stored[f"{name}.step"] = step.cpu()
-    return stored
-
-
-def _restored(stored: dict[str, Tensor], device: torch.device) -> Maps:
-    return Maps(
-        *(
-            stored[name]
-            .to(device)
-            .float()
-            .mul_(stored[f"{name}.step"].to(device))
-            .permute(0, 3, 1, 2)
-            for name in Maps._fields
-        )
-    )
 
 
 def _perturbed(maps: Maps, rng: Generator) -> Maps:

@@ -10,8 +10,9 @@ from PIL import Image, ImageOps
 
 from ubt_core.boxes import Boxes, Floats
 from ubt_core.data.augmentation import distort
-from ubt_core.data.images import ImageFile, read_image
+from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Targets
+from ubt_core.data.tiles import picture_of
 from ubt_core.detectors.fast.backbone import CNN_PIXELS_PER_PATCH
 
 LEAST_ROWS = 4
@@ -44,7 +45,7 @@ class Framing:
         return rows, round(self.patches / rows)
 
     def picture(self) -> Image.Image:
-        picture = read_image(self.image.path, 2 * CNN_PIXELS_PER_PATCH * min(self.grid))
+        picture = picture_of(self.image, 2 * CNN_PIXELS_PER_PATCH * min(self.grid))
         rows, columns = self.grid
         picture = picture.resize(
             (columns * CNN_PIXELS_PER_PATCH, rows * CNN_PIXELS_PER_PATCH),

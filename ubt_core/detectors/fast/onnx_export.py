@@ -46,7 +46,7 @@ class _Pipeline(nn.Module):
 
     def __init__(self, model: Model, detector: FastDetector) -> None:
         super().__init__()
-        self.backbone, self.network = Backbone(), copy.deepcopy(model.network)
+        self.backbone, self.network = Backbone(detector.settings), copy.deepcopy(model.network)
         self._detector, self._threshold = detector, model.threshold
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -1,0 +1,56 @@
+"""Runs the backbones on many framings, in batches, while threads decode the next ones."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ubt_core.detectors.fast.backbone import PATCH, load_backbone
+from ubt_core.detectors.fast.framing import Framing
+from ubt_core.detectors.fast.maps import Maps
+from ubt_core.detectors.fast.settings import FastSettings
+from ubt_core.device import best_device, mixed_precision
+
+GPU_BATCH = 16
+
+
+def embedded(
+    framings: Iterable[Framing], settings: FastSettings
+) -> Iterator[tuple[Sequence[Framing], Maps]]:
+    """Batches of framings of one shape, each with its unprojected features."""
+    device = best_device()
+    batches = list(_batches(framings, GPU_BATCH if device.type == "cuda" else 1))
+    for batch, pixels in zip(batches, _decoded(batches), strict=True):
+        inputs = [
+            torch.stack([each.to(device) for each in size]).permute(0, 3, 1, 2)
+            for size in zip(*pixels, strict=True)
+        ]
+        with mixed_precision():
+            maps = load_backbone(settings, device)(*inputs)
+        yield batch, Maps(*(each.float() for each in maps))
+
+
+def _batches(framings: Iterable[Framing], size: int) -> Iterator[Sequence[Framing]]:
+    for _, group in groupby(sorted(framings, key=lambda f: f.grid), key=lambda f: f.grid):
+        alike = list(group)
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+
+
+def _decoded(batches: Sequence[Sequence[Framing]]) -> Iterator[list[tuple[Tensor, Tensor]]]:
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        ahead = deque(threads.map(_pixels, batch) for batch in batches[:2])
+        for place in range(len(batches)):
+            ahead.extend(threads.map(_pixels, batch) for batch in batches[place + 2 : place + 3])
+            yield list(ahead.popleft())
+
+
+def _pixels(framing: Framing) -> tuple[Tensor, Tensor]:
+    """Height × width × RGB, at the transformer's size and at the CNN's."""
+    fine, (rows, columns) = framing.picture(), framing.grid
+    coarse = fine.resize((columns * PATCH, rows * PATCH), Image.Resampling.BICUBIC)
+    return torch.from_numpy(np.array(coarse)), torch.from_numpy(np.array(fine))
