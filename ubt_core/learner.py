@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,9 @@ import torch
 from ubt_core import distributed
 from ubt_core.boxes import Boxes
 from ubt_core.data.held_out import ENOUGH_HELD_OUT
+from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Example, Pool
+from ubt_core.data.tiling import UNTILED
 from ubt_core.detectors.protocol import Detector
 from ubt_core.detectors.suppression import one_class_each
 from ubt_core.device import best_device
@@ -24,6 +27,7 @@ from ubt_core.evaluation.estimates import Outlook
 from ubt_core.evaluation.outlook import outlook
 from ubt_core.model import Model
 from ubt_core.model_card import TRAINING_FILE
+from ubt_core.progress import batches
 from ubt_core.training.judging import clearly_worse
 from ubt_core.training.recipe import DETECTOR_DEFAULTS, Length, Recipe
 from ubt_core.training.threshold import threshold_by_count, threshold_by_review
@@ -62,6 +66,7 @@ class Learner:
         defaults = DETECTOR_DEFAULTS.get((detector.name, best_device().type), {})
         self.recipe = recipe.with_defaults(defaults)
         self.model: Model | None = None
+        self.tiling = UNTILED
         self.history = History(seed)
         self._trainer: Trainer | None = None
         self._promoted_state: dict[str, Any] | None = None
@@ -77,6 +82,7 @@ class Learner:
     def adopt(self, model: Model, folder: Path) -> None:
         """Make a model, which was saved in `folder`, the one to go on from."""
         self.model, self._trainer, self._promoted_state = model, None, None
+        self.tiling = model.tiling
         with suppress(OSError, RuntimeError, EOFError, UnpicklingError):  # the teacher is enough
             self._promoted_state = torch.load(folder / TRAINING_FILE, "cpu", weights_only=True)
 
@@ -86,29 +92,45 @@ class Learner:
         self.model.save(folder)
         torch.save(self._promoted_state, folder / TRAINING_FILE)
 
+    def suit(self, labelled: Sequence[Example]) -> bool:
+        """Let the working resolution follow the labelled boxes. Returns whether it changed."""
+        before, self.tiling = self.tiling, self.tiling.suited_to(labelled, self.recipe.most_zoom)
+        return self.tiling != before
+
+    def embed(self, image: ImageFile) -> None:
+        """Do the slow part of scoring an image."""
+        self.detector.prepare(*self.tiling.parts(image), labelled=False)
+
+    def is_embedded(self, image: ImageFile) -> bool:
+        parts = self.tiling.parts(image)
+        return all(self.detector.is_prepared(part, labelled=False) for part in parts)
+
     def round(
         self, pool: Pool, length: Length, most_augmented: int | None = None
     ) -> Generator[tuple[str, float], None, Verdict]:
         """Train, yielding the stage and its share done after every short step.
 
-        `most_augmented` bounds the labelled images, newest first, that get their further views.
+        `most_augmented` bounds the batches of labels, newest first, that get further views.
         """
-        yield from self._prepare(pool, most_augmented)
+        self.suit(pool.labelled)
+        parts = self.tiling.training_pool(pool)
+        yield from self._prepare(parts, most_augmented)
         history = self.history
-        fresh = [example for example in pool.labelled if example.fingerprint not in history.seen]
-        history.seen = {example.fingerprint for example in pool.labelled}
+        fresh = [example for example in parts.labelled if example.fingerprint not in history.seen]
+        history.seen = {example.fingerprint for example in parts.labelled}
         trainer = self._trainer = self._trainer or self._last_good_trainer(len(pool.classes))
         # Each refusal in a row halves the pseudo-labels' say, as they are the likely cause.
         weight = self.recipe.unlabelled_weight / 2**history.refusals_in_a_row
         trainer.recipe = self.recipe.model_copy(update={"unlabelled_weight": weight})
         try:
-            for share in trainer.train(replace(pool, fresh=fresh), length):
+            for share in trainer.train(replace(parts, fresh=fresh), length):
                 yield "Training", share
         except DivergedError:
             return self._refuse("training diverged")
 
         held_out = pool.held_out[-MEASURED_IMAGES:]
-        candidate = Model(self.detector, copy.deepcopy(trainer.teacher), list(pool.classes), 0.0)
+        teacher = copy.deepcopy(trainer.teacher)
+        candidate = Model(self.detector, teacher, list(pool.classes), 0.0, self.tiling)
         detected = [candidate.detect(example.image) for example in held_out]
         candidate = replace(candidate, threshold=_threshold(candidate, pool, held_out, detected))
         yield "Judging", 0.5
@@ -126,18 +148,18 @@ class Learner:
     def _prepare(self, pool: Pool, most_augmented: int | None) -> Iterator[tuple[str, float]]:
         detector = self.detector
         labelled = [example.image for example in reversed(pool.labelled)]
-        images = [*labelled, *pool.unlabelled, *(example.image for example in pool.held_out)]
-        plain = [
-            i for i in distributed.shard(images) if not detector.is_prepared(i, labelled=False)
-        ]
-        further = [
-            i
-            for i in distributed.shard(labelled[:AUGMENTED_IMAGES])
-            if not detector.is_prepared(i, labelled=True)
-        ]
-        jobs = [(image, False) for image in plain] + [(i, True) for i in further[:most_augmented]]
-        for done, (image, is_labelled) in enumerate(jobs, start=1):
-            detector.prepare(image, labelled=is_labelled)
+        held_out = [part for e in pool.held_out for part in self.tiling.parts(e.image)]
+
+        def lacking(images: Sequence[ImageFile], labelled: bool) -> list[ImageFile]:
+            own = distributed.shard(images)
+            return [image for image in own if not detector.is_prepared(image, labelled=labelled)]
+
+        plain = lacking([*labelled, *pool.unlabelled, *held_out], labelled=False)
+        further = lacking(labelled[: round(AUGMENTED_IMAGES / self.tiling.zoom**2)], labelled=True)
+        jobs = [(batch, False) for batch in batches(plain, detector.batch)]
+        jobs += [(batch, True) for batch in batches(further, detector.batch)][:most_augmented]
+        for done, (batch, is_labelled) in enumerate(jobs, start=1):
+            detector.prepare(*batch, labelled=is_labelled)
             yield "Embedding", done / len(jobs)
         distributed.gathered(None)  # the other shards are then in the cache too
 
@@ -161,7 +183,8 @@ class Learner:
 def _threshold(
     model: Model, pool: Pool, held_out: Sequence[Example], detected: Sequence[Boxes]
 ) -> float:
-    unseen = sorted(pool.unlabelled, key=lambda image: image.digest)[:SAMPLE_IMAGES]
+    count = math.ceil(SAMPLE_IMAGES / model.tiling.zoom**2)
+    unseen = sorted(pool.unlabelled, key=lambda image: image.digest)[:count]
     sample = [one_class_each(model.detect(image)) for image in unseen]
     review = Review.of([one_class_each(boxes) for boxes in detected], [e.targets for e in held_out])
     return threshold_by_review(review, prior=threshold_by_count(sample, pool.box_rates.sum()))

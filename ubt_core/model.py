@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,14 @@ from safetensors.torch import load_file, save_file
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.images import ImageFile
+from ubt_core.data.tiling import UNTILED, Tiling
 from ubt_core.detectors.protocol import Detector, Network
 from ubt_core.detectors.registry import detector_named
-from ubt_core.detectors.suppression import detect, one_class_each
-from ubt_core.errors import UserError
+from ubt_core.detectors.suppression import detect, one_class_each, suppress_duplicates
+from ubt_core.errors import ImageError, UserError
 from ubt_core.files import require_replaceable, staged
 from ubt_core.model_card import CARD_FILE, MODEL_FILES, TEACHER_FILE, Card, read_card
+from ubt_core.progress import batches
 
 MOST_SUGGESTIONS = 300
 
@@ -30,10 +34,22 @@ class Model:
     network: Network[Any]
     classes: list[str]
     threshold: float
+    tiling: Tiling = UNTILED
 
     def detect(self, image: ImageFile) -> Boxes:
         """Every box, however unlikely, best first."""
-        return detect(self.network, self.detector.plain_view(image))
+        found = self.tiling.gather(
+            image, lambda p: detect(self.network, self.detector.plain_view(p))
+        )
+        return suppress_duplicates(found)
+
+    def ahead(self, images: Sequence[ImageFile]) -> Iterator[ImageFile]:
+        """The same images, embedded a batch ahead of whoever detects on them."""
+        for batch in batches(images, self.detector.batch):
+            with suppress(ImageError):  # `detect` meets it again
+                parts = (part for image in batch for part in self.tiling.parts(image))
+                self.detector.prepare(*parts, labelled=False)
+            yield from batch
 
     def suggestions(self, detected: Boxes) -> Boxes:
         """Those of the detected boxes that an annotator is shown."""
@@ -49,6 +65,7 @@ class Model:
                 settings=self.detector.save(draft),
                 classes=self.classes,
                 threshold=self.threshold,
+                zoom=self.tiling.zoom,
             )
             (draft / CARD_FILE).write_text(card.model_dump_json(indent=2), encoding="utf-8")
             save_file(self.network.state_dict(), draft / TEACHER_FILE)
@@ -66,4 +83,5 @@ class Model:
             raise UserError(
                 f"The model in {folder} is damaged: {str(error).splitlines()[0]}. Copy it again."
             ) from error
-        return cls(detector, network.requires_grad_(False).eval(), card.classes, card.threshold)
+        network.requires_grad_(False).eval()
+        return cls(detector, network, card.classes, card.threshold, Tiling(card.zoom))

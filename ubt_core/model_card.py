@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ubt_core.errors import UserError
 from ubt_core.files import read_json
 
+MOST_ZOOM = 8.0
 CARD_FILE = "model.json"
 TEACHER_FILE = "teacher.safetensors"
 TRAINING_FILE = "training.pt"
@@ -21,6 +22,7 @@ class Card(BaseModel):
     settings: dict[str, Any]
     classes: list[str]
     threshold: float
+    zoom: float = Field(default=1.0, ge=1, le=MOST_ZOOM)
 
 
 def read_card(folder: Path) -> Card:

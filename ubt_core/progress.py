@@ -21,6 +21,10 @@ def tracked(items: Sequence[T], stage: str, progress: Progress) -> Iterator[T]:
     progress(stage, 1.0)
 
 
+def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 def finish(job: Generator[tuple[str, float], None, T], progress: Progress = silent) -> T:
     """Run a job that yields its progress to the end, and return its result."""
     while True:

@@ -64,7 +64,7 @@ class Worker:
     ) -> None:
         self._workspace, self._store, self._studio = workspace, store, studio
         self._pools, self._reporter = pools, reporter
-        pools.detector = learner.detector
+        pools.learner = learner
         pools.invalidate()
         selector = Selector(learner)
         self._standing_in = StandingIn(store, pools, selector, learner.model)

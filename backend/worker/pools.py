@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
 
 from backend.labels import Labelled, Labels, within_limit
 from backend.store.database import Store
@@ -15,7 +14,7 @@ from backend.workspace import Workspace
 from ubt_core.data.held_out import is_reserved
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Pool
-from ubt_core.detectors.protocol import Detector
+from ubt_core.learner import Learner
 
 WORKING_SET = 1500
 """The most unlabelled images in play at once, and the most labelled ones. All fit the cache."""
@@ -37,7 +36,7 @@ class Pools:
         self._labels = Labels(store)
         self._in_play: set[str] = set()
         self._embedded: set[str] = set()
-        self.detector: Detector[Any] | None = None
+        self.learner: Learner | None = None
         self.schema = Schema()
         self.labels: list[Labelled] = []
         self.open: dict[int, Task] = {}
@@ -91,15 +90,19 @@ class Pools:
             self.refresh()
 
     def embed(self, task: Task) -> None:
-        if self.detector and (image := self.fetched(task).image):
-            self.detector.prepare(image, labelled=False)
+        if self.learner and (image := self.fetched(task).image):
+            self.learner.embed(image)
             self._embedded.add(image.digest)
+
+    def forget_embedded(self) -> None:
+        """For when the working resolution has changed."""
+        self._embedded.clear()
 
     def is_embedded(self, image: ImageFile | None) -> bool:
         """An image that is out of play is not, as the cache is free to drop it."""
-        if not image or not self.detector or image.digest not in self._in_play:
+        if not image or not self.learner or image.digest not in self._in_play:
             return False
-        if image.digest not in self._embedded and self.detector.is_prepared(image, labelled=False):
+        if image.digest not in self._embedded and self.learner.is_embedded(image):
             self._embedded.add(image.digest)
         return image.digest in self._embedded
 

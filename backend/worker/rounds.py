@@ -12,12 +12,12 @@ from backend.worker.pools import NEW_LABELS_A_ROUND, Pools
 from backend.worker.queue import HEAD, Queue
 from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
+from ubt_core.comparison import with_and_without_unlabelled
 from ubt_core.data.held_out import ENOUGH_HELD_OUT, is_reserved
 from ubt_core.errors import UserError
 from ubt_core.learner import Learner
 from ubt_core.model import Model
 from ubt_core.progress import finish
-from ubt_core.training.control import with_and_without_unlabelled
 from ubt_core.training.recipe import Length
 
 FIRST_ROUND_LABELS = 3
@@ -98,8 +98,10 @@ class Rounds:
         learner, pools = self._learner, self._pools
         for share in pools.fetch_labelled():
             self._advance("Fetching images", share)
-        if not pools.training_pool().box_counts.any():
+        if not (pool := pools.training_pool()).box_counts.any():
             return False
+        if learner.suit(pool.labelled):
+            pools.forget_embedded()
         self._embed_some_of_the_pool()
         pools.refresh(at_once=True)
         pool, labels_seen, fingerprint = (
@@ -158,9 +160,7 @@ class Rounds:
             if pools.fingerprint != fingerprint or self._workspace.mailbox.holds("train"):
                 raise InterruptedWork
 
-        job = with_and_without_unlabelled(
-            self._learner.detector, self._learner.recipe, pool, COMPARISON
-        )
+        job = with_and_without_unlabelled(self._learner, pool, COMPARISON)
         mutual, supervised = finish(job, advance)
         self._store.put(
             Comparison(

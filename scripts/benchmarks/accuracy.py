@@ -72,7 +72,7 @@ def measure(run, args):
     else:
         model = fit(run, classes, train[:count], [example.image for example in train[count:]])
         extras = {"fit_seconds": time.perf_counter() - started}
-        detected = [boxes for _, boxes in model.detect_all([example.image for example in test])]
+        detected = detections(model, test)
         threshold = model.threshold
         if run.method.startswith("paper"):
             extras["divergence"] = divergence(model, train[count:], len(classes))
@@ -93,15 +93,23 @@ def fit(run, classes, labelled, unlabelled):
     kind = detector_named("detectron2" if run.method == "detectron2" else "fast")
     first = [*(example.image for example in labelled), *unlabelled][:PROJECTED_ON]
     learner = Learner(kind.for_images(first, feature_cache()), METHODS[run.method], run.seed)
-    pool = Pool(classes, labelled, unlabelled[: SAMPLE_IMAGES if run.method == "supervised" else None])
-    verdict = finish(learner.round(pool, Length(steps=run.steps) if run.steps else Length(run.seconds)))
+    pool = Pool(
+        classes, labelled, unlabelled[: SAMPLE_IMAGES if run.method == "supervised" else None]
+    )
+    verdict = finish(
+        learner.round(pool, Length(steps=run.steps) if run.steps else Length(run.seconds))
+    )
     assert learner.model, verdict.refusal
     return learner.model
 
 
+def detections(model, examples):
+    return [model.detect(image) for image in model.ahead([e.image for e in examples])]
+
+
 def divergence(model, unlabelled, class_count):
     """KL from the true class histogram to that of the pseudo-labels, each with one box added."""
-    found = [boxes for _, boxes in model.detect_all([example.image for example in unlabelled])]
+    found = detections(model, unlabelled)
     pseudo = Boxes.join([one_class_each(boxes).above(PAPER.threshold) for boxes in found])
     true = Boxes.join([example.targets.boxes for example in unlabelled])
     p, q = (1 + np.bincount(boxes.classes, minlength=class_count) for boxes in (true, pseudo))
@@ -140,7 +148,9 @@ def main():
     runs = [run for run in runs if asdict(run) not in done]
     fresh = multiprocessing.get_context("spawn")  # so that each run's peak memory is its own
     with ProcessPoolExecutor(args.jobs, fresh, max_tasks_per_child=1) as processes:
-        for run, figures in zip(runs, processes.map(measure, runs, [args] * len(runs)), strict=True):
+        for run, figures in zip(
+            runs, processes.map(measure, runs, [args] * len(runs)), strict=True
+        ):
             with file.open("a") as lines:
                 print(json.dumps({"run": asdict(run), "figures": figures}), file=lines)
     report(args.out)

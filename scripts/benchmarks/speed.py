@@ -37,7 +37,7 @@ def compare_speed(dataset, peer_weights):
         learner, pool = Learner(detector, Recipe().supervised()), Pool(classes, labelled)
         job = learner.round(pool, Length(steps=STEPS), most_augmented=0)
         training = cost(lambda: finish(job), STEPS * learner.recipe.labelled_batch)
-        scoring = cost(lambda: list(learner.model.detect_all(unseen * 5)), UNSEEN * 5)
+        scoring = cost(lambda: list(map(learner.model.detect, unseen * 5)), UNSEEN * 5)
     theirs = peer.ask(peer_weights, classes, labelled, examples[LABELLED:], seconds=0, seed=0)
     print("| CPU-seconds an image | Training | New image | Re-scoring |\n|---|---|---|---|")
     print(f"| ubt | {training:.3f} | {embedding + scoring:.3f} | {scoring:.4f} |")

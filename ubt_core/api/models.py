@@ -12,6 +12,7 @@ from ubt_core.api.inputs import as_recipe, feature_cache, read_job, readable_ima
 from ubt_core.data.formats.coco import coco_document
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Pool
+from ubt_core.data.tiling import UNTILED
 from ubt_core.detectors.fast.detector import FastDetector
 from ubt_core.detectors.protocol import Detector
 from ubt_core.detectors.registry import Kind, detector_named
@@ -109,7 +110,7 @@ def predict(
     """A COCO document of the boxes that annotators would see. `keep_all` keeps low scores too."""
     found = []
     own = distributed.shard(readable_images(Path(images), progress))
-    for image in tracked(own, "Predicting", progress):
+    for _, image in zip(tracked(own, "Predicting", progress), model.ahead(own), strict=True):
         try:
             detected = model.detect(image)
         except ImageError as error:
@@ -128,5 +129,10 @@ def export_onnx(model: Model, path: Path | str) -> None:
         raise UserError(
             f"Only a fast model can be written as ONNX, and this one is {model.detector.name}. "
             "Give a folder's name to export it for `ubt predict`."
+        )
+    if model.tiling != UNTILED:
+        raise UserError(
+            "This model sees images in tiles, which one ONNX graph cannot do. Export it as a "
+            'folder for `ubt predict`, or train with a --recipe file that holds {"most_zoom": 1}.'
         )
     write_onnx(model, model.detector, Path(path))

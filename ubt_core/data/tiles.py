@@ -6,6 +6,7 @@ import hashlib
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -27,7 +28,7 @@ class Tile(ImageFile):
         digest = hashlib.sha256(f"{image.digest} {pixels}".encode()).hexdigest()
         corners = tuple((np.array(pixels) / (image.size * 2)).tolist())
         size = right - left, bottom - top
-        own = {"digest": digest, "size": size, "whole": image, "corners": corners}
+        own: dict[str, Any] = {"digest": digest, "size": size, "whole": image, "corners": corners}
         return cls(**vars(image) | own)
 
     @property

@@ -43,6 +43,8 @@ class Tiling:
         return [image, *self.tiles(image)]
 
     def tiles(self, image: ImageFile) -> list[Tile]:
+        if self.zoom == 1:
+            return []
         width, height = size = self._tile_size(image)
         counts = np.ceil((1 / size - OVERLAP) / (1 - OVERLAP) - 1e-9).astype(int)
         if counts.prod() == 1:
@@ -60,7 +62,7 @@ class Tiling:
         for tile in tiles:
             boxes, inner_edges = find(tile), (tile.window > 0) & (tile.window < 1)
             cut = (np.abs(boxes.xyxy - (0, 0, 1, 1)) < EDGE) & inner_edges
-            found.append(boxes[~cut.any(axis=1)].placed_in(tile.window))
+            found.append(boxes[cut.sum(axis=1) == 0].placed_in(tile.window))
         return Boxes.join(found)
 
     def training_pool(self, pool: Pool) -> Pool:
@@ -91,6 +93,9 @@ class Tiling:
         if zoom < LEAST_CHANGE:
             return np.ones(2)
         return (math.sqrt(math.prod(image.size)) / zoom / np.array(image.size)).clip(max=1)
+
+
+UNTILED = Tiling()
 
 
 def _sharpest_zoom(image: ImageFile) -> float:

@@ -64,12 +64,14 @@ class Detector(Protocol[View]):
     """Makes networks, and the views of images that they take."""
 
     name: str
+    batch: int
+    """How many images `prepare` had best be given at once."""
 
     def network(self, class_count: int) -> Network[View]:
         """An untrained network."""
 
-    def prepare(self, image: ImageFile, *, labelled: bool) -> None:
-        """Do the slow one-off work for an image, so that its views come quickly."""
+    def prepare(self, *images: ImageFile, labelled: bool) -> None:
+        """Do the slow one-off work for some images, so that their views come quickly."""
 
     def is_prepared(self, image: ImageFile, *, labelled: bool) -> bool: ...
 

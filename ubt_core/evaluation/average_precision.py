@@ -35,11 +35,16 @@ def average_precision(
             _indexed(coco_document(classes, found, scores=True)),
             "bbox",
         )
+        most_true = max((len(example.targets.boxes) for example in examples), default=0)
+        # COCO counts 100 boxes an image, which would cap the recall on a more crowded one.
+        evaluation.params.maxDets = [100 if most_true <= 100 else 4 * most_true]
+        evaluation.params.areaRng = evaluation.params.areaRng[:1]
         evaluation.evaluate()
         evaluation.accumulate()
-        evaluation.summarize()
-    ap, ap50 = (100 * max(float(value), 0) for value in evaluation.stats[:2])
-    by_class = evaluation.eval["precision"][0, :, :, 0, -1].mean(axis=0)
+    by_iou = evaluation.eval["precision"][..., 0, 0].mean(axis=1)  # −1 for a class with no box
+    by_class = by_iou[0]
+    scored = by_iou[:, by_class >= 0]
+    ap, ap50 = (100 * float(part.mean()) if part.size else 0.0 for part in (scored, scored[0]))
     return AveragePrecision(ap, ap50, [100 * float(v) if v >= 0 else None for v in by_class])
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from ubt_core.errors import UserError
 from ubt_core.files import read_json
+from ubt_core.model_card import MOST_ZOOM
 
 
 class Length(NamedTuple):
@@ -49,6 +50,8 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     final_rate_share: float = Field(default=0.1, ge=0, le=1)
     """The learning rate falls to this share of its peak in each round."""
     max_gradient_norm: float = Field(default=2.0, gt=0)
+    most_zoom: float = Field(default=MOST_ZOOM, ge=1, le=MOST_ZOOM)
+    """A tile is at most so many times narrower than its image. At 1, nothing is tiled."""
 
     def with_defaults(self, defaults: dict[str, Any]) -> "Recipe":
         """Take these values for the settings that were not given."""

@@ -16,10 +16,10 @@ CAT = ("cat", 10, 10, 20, 20)
 class Cache(set):
     questions = 0
 
-    def prepare(self, image, labelled):
+    def embed(self, image):
         self.add(image.digest)
 
-    def is_prepared(self, image, labelled):
+    def is_embedded(self, image):
         self.questions += 1
         return image.digest in self
 
@@ -33,7 +33,7 @@ def pools(workspace, store, studio, monkeypatch):
     for name, value in limits.items():
         monkeypatch.setattr(f"backend.worker.pools.{name}", value)
     pools = Pools(workspace, store, studio)
-    pools.detector = Cache()
+    pools.learner = Cache()
     return pools
 
 
@@ -74,15 +74,15 @@ def test_embedded_images_stay_in_play_while_the_project_grows(pools, add):
 def test_a_step_of_embedding_asks_the_cache_about_one_image(pools, add):
     add(20)
     pools.not_embedded()
-    pools.detector.questions = 0
+    pools.learner.questions = 0
     while waiting := pools.not_embedded():
-        pools.detector.prepare(waiting[0].image, labelled=False)
-    assert len(pools.ready()) == 20 and pools.detector.questions == 2 * 20
+        pools.learner.embed(waiting[0].image)
+    assert len(pools.ready()) == 20 and pools.learner.questions == 2 * 20
 
 
 def test_old_labels_leave_play_so_that_reviewing_them_cannot_churn_the_cache(pools, add):
     add(30, annotations=[{"boxes": [CAT]}])
-    pools.detector.update(label.example.image.digest for label in pools.labels)
+    pools.learner.update(label.example.image.digest for label in pools.labels)
     assert [pools.is_embedded(x.example.image) for x in pools.labels] == [False] * 10 + [True] * 20
 
 

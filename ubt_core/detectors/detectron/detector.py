@@ -19,8 +19,9 @@ from yaml import YAMLError
 
 from ubt_core.boxes import Floats
 from ubt_core.data.augmentation import distort, erase
-from ubt_core.data.images import ImageFile, read_image
+from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Example, Targets
+from ubt_core.data.tiles import picture_of
 from ubt_core.detectors.detectron.config import choose_config, first_line, parse_config
 from ubt_core.detectors.detectron.network import RcnnNetwork
 from ubt_core.detectors.detectron.weights import hub_weights, read_checkpoint
@@ -42,6 +43,7 @@ class DetectronSettings(BaseModel, frozen=True):
 
 class DetectronDetector:
     name = "detectron2"
+    batch = 1
 
     def __init__(self, settings: DetectronSettings) -> None:
         self.settings = settings
@@ -77,7 +79,7 @@ class DetectronDetector:
         start = partial(read_checkpoint, Path(file)) if file else partial(hub_weights, self._config)
         return RcnnNetwork(self._config, class_count, start)
 
-    def prepare(self, image: ImageFile, *, labelled: bool) -> None:
+    def prepare(self, *images: ImageFile, labelled: bool) -> None:
         """A backbone that is being trained has no features worth keeping."""
 
     def is_prepared(self, image: ImageFile, *, labelled: bool) -> bool:
@@ -105,7 +107,7 @@ class DetectronDetector:
 
     def look(self, image: ImageFile) -> Floats:
         """From a thumbnail's colours."""
-        thumbnail = read_image(image.path, max(THUMBNAIL)).resize(THUMBNAIL, Image.Resampling.BOX)
+        thumbnail = picture_of(image, max(THUMBNAIL)).resize(THUMBNAIL, Image.Resampling.BOX)
         colours = np.asarray(thumbnail, dtype=np.float64).ravel() - 127.5
         return colours / np.linalg.norm(colours)
 
@@ -124,7 +126,7 @@ def _resized(image: ImageFile, short_side: int, most_side: int) -> Image.Image:
     """A `short_side` of 0 keeps the image's own."""
     scale = min(short_side / min(image.size) or 1, most_side / max(image.size))
     width, height = (max(round(side * scale), 1) for side in image.size)
-    picture = read_image(image.path, min(width, height))
+    picture = picture_of(image, min(width, height))
     return picture.resize((width, height), Image.Resampling.BILINEAR)
 
 

@@ -1,6 +1,7 @@
 """The frozen, pretrained networks that turn pixels into features."""
 
 from functools import cache
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -47,7 +48,7 @@ class Backbone(nn.Module):
         return torch.cat(taps, -1).reshape(len(pixels), rows, columns, -1).permute(0, 3, 1, 2)
 
 
-def _transformer(name: str) -> nn.Module:
+def _transformer(name: str) -> Any:
     from transformers import AutoConfig, AutoModel  # takes seconds; cached images never need it
     from transformers.utils import logging
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from ubt_core.detectors.fast.framing import Framing
 from ubt_core.detectors.fast.maps import Maps
 from ubt_core.detectors.fast.settings import FastSettings
 from ubt_core.device import best_device, mixed_precision
+from ubt_core.progress import batches
 
 GPU_BATCH = 16
 
@@ -24,28 +26,24 @@ def embedded(
 ) -> Iterator[tuple[Sequence[Framing], Maps]]:
     """Batches of framings of one shape, each with its unprojected features."""
     device = best_device()
-    batches = list(_batches(framings, GPU_BATCH if device.type == "cuda" else 1))
-    for batch, pixels in zip(batches, _decoded(batches), strict=True):
+    size = GPU_BATCH if device.type == "cuda" else 1
+    shapes = groupby(sorted(framings, key=attrgetter("grid")), attrgetter("grid"))
+    work = [batch for _, alike in shapes for batch in batches(list(alike), size)]
+    for batch, pixels in zip(work, _decoded(work), strict=True):
         inputs = [
-            torch.stack([each.to(device) for each in size]).permute(0, 3, 1, 2)
-            for size in zip(*pixels, strict=True)
+            torch.stack([each.to(device) for each in same_size]).permute(0, 3, 1, 2)
+            for same_size in zip(*pixels, strict=True)
         ]
         with mixed_precision():
             maps = load_backbone(settings, device)(*inputs)
         yield batch, Maps(*(each.float() for each in maps))
 
 
-def _batches(framings: Iterable[Framing], size: int) -> Iterator[Sequence[Framing]]:
-    for _, group in groupby(sorted(framings, key=lambda f: f.grid), key=lambda f: f.grid):
-        alike = list(group)
-        yield from (alike[start : start + size] for start in range(0, len(alike), size))
-
-
-def _decoded(batches: Sequence[Sequence[Framing]]) -> Iterator[list[tuple[Tensor, Tensor]]]:
+def _decoded(work: Sequence[Sequence[Framing]]) -> Iterator[list[tuple[Tensor, Tensor]]]:
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        ahead = deque(threads.map(_pixels, batch) for batch in batches[:2])
-        for place in range(len(batches)):
-            ahead.extend(threads.map(_pixels, batch) for batch in batches[place + 2 : place + 3])
+        ahead = deque(threads.map(_pixels, batch) for batch in work[:2])
+        for place in range(len(work)):
+            ahead.extend(threads.map(_pixels, batch) for batch in work[place + 2 : place + 3])
             yield list(ahead.popleft())
 
 

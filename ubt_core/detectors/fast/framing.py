@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from ubt_core.boxes import Boxes, Floats
+from ubt_core.boxes import Floats
 from ubt_core.data.augmentation import distort
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Targets

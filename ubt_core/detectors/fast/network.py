@@ -1,7 +1,6 @@
 """The trained part of the `fast` detector: a neck, the RPN and the ROI head."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor, nn

@@ -25,7 +25,9 @@ class Projection:
     def fit(cls, samples: Sequence[Maps]) -> Projection:
         tensors = {}
         for name, channels in (("coarse", COARSE_CHANNELS), ("fine", FINE_CHANNELS)):
-            cells = torch.cat([getattr(maps, name).permute(0, 2, 3, 1).flatten(0, 2) for maps in samples])
+            cells = torch.cat(
+                [getattr(maps, name).permute(0, 2, 3, 1).flatten(0, 2) for maps in samples]
+            )
             tensors[f"{name}.weight"], tensors[f"{name}.bias"] = _components(cells, channels)
         return cls(tensors)
 

@@ -37,7 +37,7 @@ class Views:
         return Maps(*(each.permute(0, 3, 1, 2) for each in cells))
 
     def prepare(self, framings: Sequence[Framing]) -> None:
-        if self._cache and (missing := {f for f in framings if f not in self}):
+        if self._cache and (missing := [f for f in framings if f not in self]):
             self.keep(embedded(missing, self._settings))
 
     def keep(self, batches: Iterable[tuple[Sequence[Framing], Maps]]) -> None:
