@@ -92,6 +92,14 @@ class Learner:
         self.model.save(folder)
         torch.save(self._promoted_state, folder / TRAINING_FILE)
 
+    def student(self) -> Model | None:
+        """The student as it stood when `model` was promoted."""
+        if not self.model or not self._promoted_state:
+            return None
+        network = copy.deepcopy(self.model.network)
+        network.load_state_dict(self._promoted_state["student"])
+        return replace(self.model, network=network)
+
     def suit(self, labelled: Sequence[Example]) -> bool:
         """Let the working resolution follow the labelled boxes. Returns whether it changed."""
         before, self.tiling = self.tiling, self.tiling.suited_to(labelled, self.recipe.most_zoom)

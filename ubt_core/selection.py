@@ -1,8 +1,6 @@
 """Which images are most worth a person's time."""
 
-import copy
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -56,7 +54,7 @@ class Selector:
         """A model other than the learner's newest has no student to disagree with it."""
         self._model = model
         consulted = model is self._learner.model and self._order is not Order.UNCERTAINTY
-        self._student = _student(self._learner) if consulted else None
+        self._student = self._learner.student() if consulted else None
         self._boxes.clear()
         self._sightings.clear()
 
@@ -117,12 +115,3 @@ class Selector:
 
 def _found(model: Model, image: ImageFile) -> Boxes:
     return one_class_each(model.detect(image).above(LEAST_SCORE))
-
-
-def _student(learner: Learner) -> Model | None:
-    """The student as it stood when the learner's model was promoted."""
-    if not learner.model or not learner._promoted_state:
-        return None
-    network = copy.deepcopy(learner.model.network)
-    network.load_state_dict(learner._promoted_state["student"])
-    return replace(learner.model, network=network)

@@ -109,6 +109,7 @@ def demo(
     up(
         folder / "images",
         labels=",".join(FRUIT),
+        no_pretrained=True,  # it knows apples, but not drawn ones
         workspace=workspace,
         port=port,
         studio_port=studio_port,

@@ -15,10 +15,9 @@ import torch
 from scripts.benchmarks.faults import with_faults
 from scripts.benchmarks.job_report import report
 from scripts.benchmarks.ranking import time_ranking
+from scripts.benchmarks.samples import sample
 from ubt_core.api.inputs import feature_cache
 from ubt_core.api.simulating import find_stand_in, predicted_values
-from ubt_core.data.formats.coco import read_coco
-from ubt_core.data.images import inspect_images
 from ubt_core.detectors.registry import detector_named
 from ubt_core.evaluation.average_precision import average_precision
 from ubt_core.evaluation.edits import Review
@@ -38,15 +37,6 @@ SETTLING = 15
 TRUTH_IMAGES = 48
 LEAST_TRUTH_IMAGES = 20
 """The stop estimate is set against a sample of the unlabelled images, while so many are left."""
-
-
-def sample(source, count):
-    """The classes, and the first examples of a shuffled COCO file."""
-    entries = json.loads(source.read_text())["images"]
-    random.Random(0).shuffle(entries)
-    names = [entry["file_name"] for entry in entries[:count]]
-    classes, examples = read_coco(source, inspect_images(source.parent / "images", names)[0])
-    return classes, sorted(examples, key=lambda example: names.index(example.image.name))
 
 
 def rows(boxes):

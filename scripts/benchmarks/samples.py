@@ -1,6 +1,7 @@
 """The images that a benchmark takes from a COCO file."""
 
 import json
+import logging
 import random
 
 import numpy as np
@@ -19,6 +20,7 @@ def sample(source, count, mosaic=1):
     entries = json.loads(source.read_text())["images"]
     random.Random(0).shuffle(entries)
     names = [entry["file_name"] for entry in entries[:count]]
+    logging.getLogger("ubt_core.data.formats").setLevel(logging.ERROR)  # most labels go unused
     classes, examples = read_coco(source, inspect_images(source.parent / "images", names)[0])
     examples.sort(key=lambda example: names.index(example.image.name))
     if mosaic > 1:

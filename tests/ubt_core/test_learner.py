@@ -1,14 +1,18 @@
+import itertools
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image, ImageDraw
 
+from ubt_core import api
 from ubt_core.boxes import Boxes
-from ubt_core.data.pool import Example, Targets
+from ubt_core.data.images import inspect_image
+from ubt_core.data.pool import Example, Pool, Targets
 from ubt_core.errors import UserError
-from ubt_core.evaluation.edits import Review
+from ubt_core.evaluation.edits import Review, match
 from ubt_core.learner import Learner
 from ubt_core.model import Model
 from ubt_core.progress import finish
@@ -79,3 +83,21 @@ def test_a_model_from_a_newer_release_is_refused(learner, tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(card | {"format": 99}))
     with pytest.raises(UserError, match="this ubt can open"):
         Model.load(tmp_path)
+
+
+def test_small_objects_in_a_large_image_are_learned_in_tiles(detector, pool, cache, tmp_path):
+    side, boxes = 1100, []
+    picture = Image.new("RGB", (side, side), "darkgreen")
+    for x, y in itertools.product(range(60, side, 170), repeat=2):
+        ImageDraw.Draw(picture).ellipse((x, y, x + 28, y + 28), "orange")
+        boxes.append([x, y, 28, 28])
+    picture.save(tmp_path / "a.png")
+    true = Boxes.from_pixel_xywh(boxes, [0] * len(boxes), picture.size, None)
+    image, learner = inspect_image(tmp_path, "a.png"), Learner(detector, Recipe())
+    finish(learner.round(Pool(["dot"], [Example(image, Targets(true))]), Length(steps=60), 0))
+    learner.save(tmp_path / "model")
+    model = api.load(tmp_path / "model")
+    assert model.tiling.zoom == 2 and learner.is_embedded(image)
+    assert (match(true, model.detect(image)[: 2 * len(true)]) > 0).mean() > 0.8
+    with pytest.raises(UserError, match="tiles"):
+        api.export_onnx(model, tmp_path / "model.onnx")

@@ -23,19 +23,21 @@ class Length(NamedTuple):
 
 
 class Recipe(BaseModel, frozen=True, extra="forbid"):
-    burn_in_steps: int = Field(default=300, ge=0)
+    burn_in_steps: int = Field(default=200, ge=0)
     """Steps on labelled images alone, before the teacher starts to teach."""
     burn_in_share: float = Field(default=1.0, gt=0, le=1)
     """Burn-in takes at most this share of a round."""
     ema: float = Field(default=0.99, ge=0, le=1)
     """The share of itself that the teacher keeps at each step."""
-    unlabelled_weight: float = Field(default=1.0, ge=0)
+    unlabelled_weight: float = Field(default=1.5, ge=0)
     """λ. At 0, training is supervised."""
+    pseudo_box_weight: float = Field(default=0.5, ge=0)
+    """The box losses on pseudo-labels, as a share of λ. The paper has none."""
     focal_gamma: float = Field(default=1.5, ge=0)
     """At 0, the ROI classifier's loss is cross-entropy."""
     threshold: float | None = Field(default=None, ge=0, le=1)
     """The score that a pseudo-label must pass. With None, it follows each class's rate."""
-    pseudo_rate: float = Field(default=0.8, gt=0)
+    pseudo_rate: float = Field(default=0.85, gt=0)
     """Without a fixed threshold: pseudo-boxes per image, as a share of the labelled rate."""
     doubt_rate: float = Field(default=1.5, gt=0)
     """Boxes between the two rates are ignored, instead of taught as background."""
@@ -63,13 +65,16 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
 
 RECIPES = {
     "default": Recipe(),
-    "paper": Recipe(threshold=0.7, unlabelled_weight=4.0, blend_probability=0.0),
+    "paper": Recipe(
+        threshold=0.7, unlabelled_weight=4.0, pseudo_box_weight=0.0, blend_probability=0.0
+    ),
     "coco": Recipe(  # the official settings for 0.5 to 10% of COCO
         burn_in_steps=2000,
         burn_in_share=1.0,
         ema=0.9996,
         threshold=0.7,
         unlabelled_weight=4.0,
+        pseudo_box_weight=0.0,
         blend_probability=0.0,
         labelled_batch=32,
         unlabelled_batch=32,
@@ -79,15 +84,17 @@ RECIPES = {
         max_gradient_norm=math.inf,
     ),
 }
+RCNN = {
+    "unlabelled_weight": 1.0,
+    "pseudo_box_weight": 0.0,
+    "blend_probability": 0.0,
+    "pseudo_rate": 0.8,
+}
 DETECTOR_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
-    ("detectron2", "cpu"): {
-        "burn_in_steps": 150,
-        "ema": 0.9,
-        "blend_probability": 0.0,
-        "labelled_batch": 1,
-        "unlabelled_batch": 1,
-    },
-    ("detectron2", "cuda"): {"blend_probability": 0.0, "labelled_batch": 4, "unlabelled_batch": 4},
+    ("detectron2", "cpu"): RCNN
+    | {"burn_in_steps": 150, "ema": 0.9, "labelled_batch": 1, "unlabelled_batch": 1},
+    ("detectron2", "cuda"): RCNN
+    | {"burn_in_steps": 300, "labelled_batch": 4, "unlabelled_batch": 4},
 }
 """By detector and type of device. On a CPU, a whole R-CNN gets only a few hundred steps."""
 

@@ -135,14 +135,17 @@ class Trainer:
         return class_losses(comparison, self.recipe.focal_gamma) | box_losses(comparison)
 
     def _unlabelled_losses(self, pool: Pool) -> dict[str, Tensor]:
-        """Class losses only: a confident box need not be a tight one."""
         self._keep_thresholds_current(pool)
         batch = []
         for image in self._draw(pool.unlabelled, self._own_part(self.recipe.unlabelled_batch)):
             weak, strong = self.detector.weak_and_strong_views(image, self._rng)
             targets = self._pseudo_label(self._teacher_boxes(weak))
             batch.append(self._sometimes_blended(strong, targets, pool))
-        return class_losses(self.student.compare(batch), self.recipe.focal_gamma)
+        comparison = self.student.compare(batch)
+        losses = class_losses(comparison, self.recipe.focal_gamma)
+        if weight := self.recipe.pseudo_box_weight:
+            losses |= {name: weight * loss for name, loss in box_losses(comparison).items()}
+        return losses
 
     def _teacher_boxes(self, view: Any) -> Boxes:
         return one_class_each(detect(self.teacher, view))

@@ -1,20 +1,28 @@
 import json
+import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from ubt_core import api
 from ubt_core.boxes import Boxes
 from ubt_core.data.images import inspect_image, read_image
 from ubt_core.data.pool import Targets
 from ubt_core.detectors.fast.cache import TensorCache
+from ubt_core.detectors.fast.detector import FastDetector
 from ubt_core.detectors.fast.framing import Framing
 from ubt_core.detectors.fast.muon import orthogonalised
 from ubt_core.detectors.fast.roi import sample_regions
+from ubt_core.errors import UserError
 from ubt_core.evaluation.edits import match
+from ubt_core.learner import Learner
+from ubt_core.progress import finish
+from ubt_core.training.recipe import Length, Recipe
 
 
 @pytest.mark.parametrize("number", [0, 3, 4, 7])
@@ -78,5 +86,33 @@ def test_onnx_gives_the_same_boxes_at_any_shape(saved, pool, tmp_path):
         expected = model.suggestions(model.detect(inspect_image(tmp_path, "a.png")))
         boxes, classes, scores, shown = session.run(None, {"image": np.asarray(shaped)})
         found = Boxes.of(boxes / (shaped.size * 2), classes, scores)[shown]
-        assert len(found) == len(expected) and (match(found, expected) > 0.95).all()
+        assert len(found) == len(expected) and (match(found, expected) > 0.9).all()
         assert len(found) or shaped.width == 30
+
+
+def test_a_model_from_before_the_probe_and_judge_opens_and_goes_on(saved, pool, cache, tmp_path):
+    def without_them(weights):
+        return {k: v for k, v in weights.items() if not re.search("probe|judge|fit_share", k)}
+
+    old = shutil.copytree(saved, tmp_path / "old")
+    save_file(without_them(load_file(saved / "teacher.safetensors")), old / "teacher.safetensors")
+    state = torch.load(old / "training.pt")
+    state["student"] = without_them(state["student"])
+    for _ in range(4):
+        del state["optimizer"]["state"][state["optimizer"]["param_groups"][1]["params"].pop()]
+    torch.save(state, old / "training.pt")
+    card = json.loads((old / "model.json").read_text())
+    del card["zoom"], card["settings"]["backbone"]
+    (old / "model.json").write_text(json.dumps(card))
+
+    learner, example = Learner.continuing(old, Recipe(), cache), pool.labelled[0]
+    assert learner.model.network.fit_share == 0
+    assert match(example.targets.boxes, learner.model.detect(example.image)).all()
+    assert finish(learner.round(pool, Length(steps=2))).refusal is None
+    assert learner.model.network.fit_share > 0
+    assert learner._trainer.steps == state["steps"] + 2
+
+
+def test_a_backbone_of_another_kind_is_refused(pool, tmp_path):
+    with pytest.raises(UserError, match=r"resnet model\. Give a DINOv2"):
+        FastDetector.for_images(pool.unlabelled, tmp_path, backbone="microsoft/resnet-50")

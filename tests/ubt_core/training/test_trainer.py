@@ -50,6 +50,11 @@ def test_pseudo_labels_give_the_box_regressor_no_gradient(detector, pool):
     assert objectness.any() and not any(edge.any() for edge in edges)
 
 
+def test_the_default_recipe_learns_boxes_from_pseudo_labels_too(detector, pool):
+    losses = Trainer(detector, 3, Recipe(burn_in_steps=0, blend_probability=1)).step(pool)
+    assert losses["pseudo_rpn_box"] > 0 and losses["pseudo_roi_box"] > 0
+
+
 def test_lambda_weights_the_pseudo_label_losses(detector, pool):
     once, fourfold = (Trainer(detector, 3, paper(unlabelled_weight=w)).step(pool) for w in (1, 4))
     assert fourfold["roi_class"] == pytest.approx(once["roi_class"])

@@ -18,8 +18,9 @@ from ubt_core.data.pool import Example, Targets
 from ubt_core.detectors.fast.cache import TensorCache
 from ubt_core.detectors.fast.embedding import embedded
 from ubt_core.detectors.fast.framing import Framing
-from ubt_core.detectors.fast.maps import COARSE_CHANNELS, Maps
+from ubt_core.detectors.fast.maps import Maps
 from ubt_core.detectors.fast.network import FastNetwork
+from ubt_core.detectors.fast.perturbation import perturbed
 from ubt_core.detectors.fast.projection import Projection
 from ubt_core.detectors.fast.settings import FastSettings
 from ubt_core.detectors.fast.views import Views
@@ -29,8 +30,6 @@ from ubt_core.model_card import PROJECTION_FILE
 
 PROJECTION_IMAGES = 8
 GPU_IMAGES = 256
-RESCALE = (0.67, 1.17)
-CHANNEL_DROPOUT = 0.2
 
 
 class FastDetector:
@@ -85,11 +84,11 @@ class FastDetector:
         plain, *further = self._framings(example.image, labelled=True)
         ready = [plain, *(framing for framing in further if framing in self._views)]
         framing = ready[rng.integers(len(ready))]
-        return _perturbed(self._views[framing], rng), framing.targets(example.targets)
+        return perturbed(self._views[framing], rng), framing.targets(example.targets)
 
     def weak_and_strong_views(self, image: ImageFile, rng: Generator) -> tuple[Maps, Maps]:
         weak = self.plain_view(image)
-        return weak, _perturbed(weak, rng)
+        return weak, perturbed(weak, rng)
 
     def blend(self, view: Maps, other: Maps) -> Maps:
         pairs = zip(view, other.resized(*view.grid), strict=True)
@@ -102,11 +101,3 @@ class FastDetector:
     def _framings(self, image: ImageFile, labelled: bool) -> list[Framing]:
         count = self.settings.labelled_views if labelled else 1
         return [Framing(image, number, self.settings.patches) for number in range(count)]
-
-
-def _perturbed(maps: Maps, rng: Generator) -> Maps:
-    """The strong augmentation in feature space: another scale, and some channels gone."""
-    scale = rng.uniform(*RESCALE)
-    coarse, fine = maps.resized(*(round(side * scale) for side in maps.grid))
-    kept = torch.from_numpy(rng.random((COARSE_CHANNELS, 1, 1)) > CHANNEL_DROPOUT).to(coarse)
-    return Maps(coarse.mul_(kept / (1 - CHANNEL_DROPOUT)), fine)

@@ -8,8 +8,8 @@ from operator import attrgetter
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
+from torchvision.transforms.v2.functional import InterpolationMode, resize
 
 from ubt_core.detectors.fast.backbone import PATCH, load_backbone
 from ubt_core.detectors.fast.framing import Framing
@@ -18,7 +18,7 @@ from ubt_core.detectors.fast.settings import FastSettings
 from ubt_core.device import best_device, mixed_precision
 from ubt_core.progress import batches
 
-GPU_BATCH = 16
+GPU_BATCH = 32
 
 
 def embedded(
@@ -30,16 +30,14 @@ def embedded(
     shapes = groupby(sorted(framings, key=attrgetter("grid")), attrgetter("grid"))
     work = [batch for _, alike in shapes for batch in batches(list(alike), size)]
     for batch, pixels in zip(work, _decoded(work), strict=True):
-        inputs = [
-            torch.stack([each.to(device) for each in same_size]).permute(0, 3, 1, 2)
-            for same_size in zip(*pixels, strict=True)
-        ]
+        fine = torch.stack([each.to(device) for each in pixels]).permute(0, 3, 1, 2)
+        coarse = resize(fine, [side * PATCH for side in batch[0].grid], InterpolationMode.BICUBIC)
         with mixed_precision():
-            maps = load_backbone(settings, device)(*inputs)
+            maps = load_backbone(settings, device)(coarse, fine)
         yield batch, Maps(*(each.float() for each in maps))
 
 
-def _decoded(work: Sequence[Sequence[Framing]]) -> Iterator[list[tuple[Tensor, Tensor]]]:
+def _decoded(work: Sequence[Sequence[Framing]]) -> Iterator[list[Tensor]]:
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         ahead = deque(threads.map(_pixels, batch) for batch in work[:2])
         for place in range(len(work)):
@@ -47,8 +45,5 @@ def _decoded(work: Sequence[Sequence[Framing]]) -> Iterator[list[tuple[Tensor, T
             yield list(ahead.popleft())
 
 
-def _pixels(framing: Framing) -> tuple[Tensor, Tensor]:
-    """Height × width × RGB, at the transformer's size and at the CNN's."""
-    fine, (rows, columns) = framing.picture(), framing.grid
-    coarse = fine.resize((columns * PATCH, rows * PATCH), Image.Resampling.BICUBIC)
-    return torch.from_numpy(np.array(coarse)), torch.from_numpy(np.array(fine))
+def _pixels(framing: Framing) -> Tensor:
+    return torch.from_numpy(np.array(framing.picture()))

@@ -28,6 +28,10 @@ class Muon(torch.optim.Optimizer):
         ]
         super().__init__(groups, {})
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Parameters that were added at the end since it was saved start without momentum."""
+        super().load_state_dict(state_dict | {"param_groups": self.state_dict()["param_groups"]})
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:

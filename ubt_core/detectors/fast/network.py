@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torchvision.ops import box_iou
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.pool import Targets
@@ -19,7 +20,12 @@ COARSE_WIDTH = 128
 FINE_WIDTH = 48
 TRAINING_PROPOSALS = 48
 MOST_PROPOSALS = 400
+USUAL_PROPOSALS = 100
 LEAST_OBJECTNESS = 0.05
+CROWD_OBJECTNESS = 0.2
+"""Proposals beyond the usual number must reach this."""
+FIT_SHARE = 0.5
+VOTING_IOU = 0.7
 LEAST_SCORE = 0.05
 LARGE_AREA = 0.02
 """As a share of the image: about five patches a side."""
@@ -52,7 +58,11 @@ class Neck(nn.Module):
     def forward(self, maps: Maps) -> Maps:
         coarse = self.coarse(maps.coarse)
         meaning = functional.pixel_shuffle(self.upsample(coarse), 2)
-        return Maps(coarse, self.fine(meaning + self.detail(maps.fine)))
+        narrowed = Maps(coarse, self.fine(self.detail(maps.fine) + meaning))
+        for features in narrowed:
+            if features.requires_grad:  # sampling returns its gradient in the other, slower layout
+                features.register_hook(lambda g: g.contiguous(memory_format=torch.channels_last))
+        return narrowed
 
 
 class FastNetwork(Network[Maps]):
@@ -63,20 +73,24 @@ class FastNetwork(Network[Maps]):
         self.roi = RegionHead(COARSE_WIDTH, FINE_WIDTH, class_count)
         self.large_share: Tensor
         self.register_buffer("large_share", torch.zeros(()))
+        self.fit_share: Tensor
+        self.register_buffer("fit_share", torch.tensor(FIT_SHARE))
+        self.register_load_state_dict_pre_hook(_migrate)
 
     def forward(self, view: Maps) -> tuple[Tensor, Tensor, Tensor]:
         """The candidates' boxes, classes and scores.
 
         If the job has large objects, the same heads look at the maps at half size too.
         """
-        found = self._find(view, least_area=0.0)
+        found = [self._find(view, USUAL_PROPOSALS, least_area=0.0)]
         if self.large_share > LEAST_LARGE_SHARE:
-            halved = self._find(view.halved(), least_area=LARGE_AREA)
-            xyxy, classes, scores = map(torch.cat, zip(found, halved, strict=True))
-            return xyxy, classes, scores
-        return found
+            found.append(self._find(view.halved(), USUAL_PROPOSALS // 4, least_area=LARGE_AREA))
+        xyxy, scores = map(torch.cat, zip(*found, strict=True))
+        rows, classes = (scores > LEAST_SCORE).nonzero().unbind(1)
+        return _voted(xyxy, scores)[rows], classes, scores[scores > LEAST_SCORE]
 
     def compare(self, batch: Sequence[tuple[Maps, Targets]]) -> Comparison:
+        self.fit_share.fill_(FIT_SHARE)  # a migrated network's judge gets its say as it learns
         rpn_losses, sampled, pooled = [], [], []
         for view, targets in self._with_halves(batch):
             maps = self.neck(view)
@@ -87,13 +101,16 @@ class FastNetwork(Network[Maps]):
             pooled.append(pool_regions(view, maps, sampled[-1].xyxy))
         rpn_class, rpn_box, positive_cells = torch.stack(rpn_losses).sum(0)
         xyxy, answers, positive, true = map(torch.cat, zip(*sampled, strict=True))
-        logits, tightened = self.roi(torch.cat(pooled), xyxy)
-        _, giou = iou_and_giou(tightened[positive], true)
+        logits, tightened, fits = self.roi(torch.cat(pooled), xyxy)
+        iou, giou = iou_and_giou(tightened[positive], true)
+        misjudged = functional.binary_cross_entropy_with_logits(
+            fits[positive], (2 * iou.detach() - 1).clamp(min=0), reduction="sum"
+        )
         positive_cells = positive_cells.detach().clamp(min=16)
         return Comparison(
             rpn_class=rpn_class / positive_cells,
             rpn_box=2 * rpn_box / positive_cells,
-            roi_box=2 * (1 - giou).sum() / max(len(giou), 1),
+            roi_box=(2 * (1 - giou).sum() + misjudged) / max(len(giou), 1),
             roi_logits=logits,
             roi_answers=answers,
         )
@@ -107,16 +124,19 @@ class FastNetwork(Network[Maps]):
     def optimizer(self) -> Muon:
         hidden = [p for p in [*self.neck.parameters(), *self.roi.hidden.parameters()] if p.ndim > 1]
         others = [p for p in self.parameters() if not any(p is matrix for matrix in hidden)]
-        return Muon(hidden, others, matrix_rate=0.03, other_rate=0.002)
+        return Muon(hidden, others, matrix_rate=0.05, other_rate=0.002)
 
-    def _find(self, view: Maps, least_area: float) -> tuple[Tensor, Tensor, Tensor]:
+    def _find(self, view: Maps, usual: int, least_area: float) -> tuple[Tensor, Tensor]:
+        """Regions, and each one's score for each class."""
         maps = self.neck(view)
         proposals, objectness = self.rpn(maps.fine).proposals(MOST_PROPOSALS, LEAST_OBJECTNESS)
-        logits, xyxy = self.roi(pool_regions(view, maps, proposals), proposals)
-        scores = (objectness[:, None] * logits.softmax(1)[:, 1:]).sqrt()
-        wanted = (scores > LEAST_SCORE) & (sizes(xyxy).prod(1, keepdim=True) > least_area)
-        rows, classes = wanted.nonzero().unbind(1)
-        return xyxy[rows], classes, scores[wanted]
+        kept = (torch.ones_like(objectness).cumsum(0) <= usual) | (objectness > CROWD_OBJECTNESS)
+        proposals, objectness = proposals[kept], objectness[kept]
+        logits, xyxy, fits = self.roi(pool_regions(view, maps, proposals), proposals)
+        expected_iou = (1 + fits.sigmoid()) / 2
+        quality = objectness ** (1 - self.fit_share) * expected_iou ** (2 * self.fit_share)
+        quality = quality * (sizes(xyxy).prod(1) > least_area)
+        return xyxy, (quality[:, None] * logits.softmax(1)[:, 1:]).sqrt()
 
     def _with_halves(self, batch: Sequence[tuple[Maps, Targets]]) -> Iterator[tuple[Maps, Targets]]:
         """Each view, and again at half size where it has large objects."""
@@ -127,3 +147,17 @@ class FastNetwork(Network[Maps]):
                 self.large_share += 0.01 * (float((areas > LARGE_AREA).mean()) - self.large_share)
             if (areas > LARGE_AREA).any():
                 yield view.halved(), targets.ignoring(areas < LARGE_AREA / 4)
+
+
+def _voted(xyxy: Tensor, scores: Tensor) -> Tensor:
+    """Each box as the mean of those that nearly coincide with it, the surest counting most."""
+    votes = (box_iou(xyxy, xyxy) > VOTING_IOU) * (scores**3).sum(1)
+    return votes @ xyxy / (votes.sum(1, keepdim=True) + 1e-12)
+
+
+def _migrate(network: FastNetwork, state: dict[str, Tensor], *_: object) -> None:
+    """Weights that were saved without a probe and a judge score as they did, with both at zero."""
+    if "fit_share" not in state:
+        for name, tensor in network.state_dict().items():
+            if name.startswith(("roi.probe", "roi.judge", "fit_share")):
+                state[name] = torch.zeros_like(tensor)

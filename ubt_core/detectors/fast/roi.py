@@ -9,7 +9,7 @@ from torchvision.ops import box_iou
 
 from ubt_core.data.pool import Targets
 from ubt_core.detectors.fast.geometry import centres, corners, inside_any, shifted, sizes
-from ubt_core.detectors.fast.maps import Maps
+from ubt_core.detectors.fast.maps import COARSE_CHANNELS, Maps
 
 COARSE_POINTS = 3
 FINE_POINTS = 6
@@ -17,9 +17,10 @@ FINE_MARGIN = 0.15
 OUTLINE_POINTS = 10
 OUTLINE_SPAN = 1.6
 OUTLINE_GAIN = 10
+PROBE_GAIN = 10
 WIDTH = 256
 POSITIVE_IOU = 0.5
-JITTERED_TARGETS = 16
+JITTERED_TARGETS = 32
 JITTER = 0.12
 
 
@@ -53,18 +54,23 @@ def sample_regions(proposals: Tensor, targets: Targets, class_count: int) -> Reg
 
 
 def pool_regions(view: Maps, maps: Maps, xyxy: Tensor) -> Tensor:
-    """One row a region: the neck's `maps` on small lattices, and its outline in the `view`."""
+    """One row a region: the neck's `maps` on small lattices, and what the `view` itself holds.
+
+    That is its outline, its centre's features, and the whole image's.
+    """
     coarse = _sample(maps.coarse, xyxy, COARSE_POINTS, 1 - 1 / COARSE_POINTS)
     fine = _sample(maps.fine, xyxy, FINE_POINTS, 1 + FINE_MARGIN)
-    return torch.cat([coarse.flatten(1), fine.flatten(1), _outline(view.coarse, xyxy)], 1)
+    centre = functional.normalize(_sample(view.coarse, xyxy, 2, 0.25).mean(2), dim=1)
+    scene = functional.normalize(view.coarse.mean((2, 3)), dim=1).expand_as(centre)
+    outline = _outline(view.coarse, centre, xyxy)
+    return torch.cat([coarse.flatten(1), fine.flatten(1), outline, centre, scene], 1)
 
 
-def _outline(features: Tensor, xyxy: Tensor) -> Tensor:
+def _outline(features: Tensor, centre: Tensor, xyxy: Tensor) -> Tensor:
     """How much the ground in and around a region resembles its centre.
 
     That traces an object whatever it looks like, so it carries over to objects never labelled.
     """
-    centre = functional.normalize(_sample(features, xyxy, 2, 0.25).mean(2), dim=1)
     likeness = torch.einsum("rc,chw->rhw", centre, functional.normalize(features[0], dim=0))
     lattice = _lattice(xyxy, OUTLINE_POINTS, OUTLINE_SPAN)[:, None]
     samples = functional.grid_sample(likeness[:, None], lattice, align_corners=False)
@@ -92,7 +98,9 @@ class RegionHead(nn.Module):
         self.hidden = nn.Sequential(nn.Linear(inputs, WIDTH), nn.LayerNorm(WIDTH), nn.GELU())
         self.classifier = nn.Linear(WIDTH, 1 + class_count)
         self.regressor = nn.Linear(WIDTH, 4)
-        for output in (self.classifier, self.regressor):
+        self.probe = nn.Linear(2 * COARSE_CHANNELS, 1 + class_count)
+        self.judge = nn.Linear(WIDTH, 1)
+        for output in (self.classifier, self.regressor, self.probe, self.judge):
             nn.init.normal_(output.weight, std=0.001)
             nn.init.zeros_(output.bias)
 
@@ -100,15 +108,21 @@ class RegionHead(nn.Module):
     def class_count(self) -> int:
         return self.classifier.out_features - 1
 
-    def forward(self, pooled: Tensor, xyxy: Tensor) -> tuple[Tensor, Tensor]:
-        """Class logits, background first, and tightened boxes."""
-        hidden = self.hidden(pooled)
-        return self.classifier(hidden), shifted(xyxy, 0.1 * self.regressor(hidden))
+    def forward(self, pooled: Tensor, xyxy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Class logits with background first, tightened boxes, and a logit of each one's fit.
+
+        Part of the logits is linear in the frozen features, as that overfits few labels less.
+        """
+        learned, frozen = pooled[:, : -self.probe.in_features], pooled[:, -self.probe.in_features :]
+        hidden = self.hidden(learned)
+        logits = self.classifier(hidden) + self.probe(PROBE_GAIN * frozen)
+        return logits, shifted(xyxy, 0.1 * self.regressor(hidden)), self.judge(hidden)[:, 0]
 
     def grow(self, class_count: int) -> None:
         """A new class starts as a much less likely copy of background, so no box changes."""
-        weight, bias = self.classifier.weight.data, self.classifier.bias.data
         added = class_count - self.class_count
-        self.classifier.weight = nn.Parameter(torch.cat([weight, weight[:1].repeat(added, 1)]))
-        self.classifier.bias = nn.Parameter(torch.cat([bias, bias[:1].repeat(added) - 6]))
-        self.classifier.out_features += added
+        for layer in (self.classifier, self.probe):
+            weight, bias = layer.weight.data, layer.bias.data
+            layer.weight = nn.Parameter(torch.cat([weight, weight[:1].repeat(added, 1)]))
+            layer.bias = nn.Parameter(torch.cat([bias, bias[:1].repeat(added) - 3]))
+            layer.out_features += added
