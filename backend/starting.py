@@ -95,11 +95,10 @@ def up(
             public = socket.gethostname() if host == "0.0.0.0" else host
             with store.editing(Link) as link:
                 link.public_url = f"http://{public}:{studio_port}"
-            if host not in (LOOPBACK, "localhost"):
-                service.notes.append(
-                    f"Invite your team with {link.public_url}{studio.invitation()}"
-                )
             service.attach(studio, service.local_url, f"http://{public}:{port}")
+            if host not in (LOOPBACK, "localhost"):
+                address = f"{store.get(Link).public_url}{studio.invitation()}"
+                service.notes.append(f"Invite your team with {address}")
         yield service
 
 

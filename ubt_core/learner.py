@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -34,10 +34,12 @@ from ubt_core.training.threshold import threshold_by_count, threshold_by_review
 from ubt_core.training.trainer import DivergedError, Trainer
 
 SAMPLE_IMAGES = 32
+LEAST_SAMPLE_IMAGES = 6
 JUDGED_IMAGES = 24
 MEASURED_IMAGES = 60
 AUGMENTED_IMAGES = 400
 """Only so many labelled images get further views: beyond that, the images vary enough."""
+AUGMENTED_TILES = 20
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,12 @@ class Learner:
         self.model.save(folder)
         torch.save(self._promoted_state, folder / TRAINING_FILE)
 
+    @property
+    def scores_quickly(self) -> bool:
+        """Whether an embedded image is scored in a small part of a second."""
+        is_light = self.detector.name == "fast" or best_device().type == "cuda"
+        return is_light and self.tiling == UNTILED
+
     def student(self) -> Model | None:
         """The student as it stood when `model` was promoted."""
         if not self.model or not self._promoted_state:
@@ -110,8 +118,8 @@ class Learner:
         self.detector.prepare(*self.tiling.parts(image), labelled=False)
 
     def is_embedded(self, image: ImageFile) -> bool:
-        parts = self.tiling.parts(image)
-        return all(self.detector.is_prepared(part, labelled=False) for part in parts)
+        is_prepared = partial(self.detector.is_prepared, labelled=False)
+        return is_prepared(image) and all(map(is_prepared, self.tiling.tiles(image)))
 
     def round(
         self, pool: Pool, length: Length, most_augmented: int | None = None
@@ -140,7 +148,9 @@ class Learner:
         teacher = copy.deepcopy(trainer.teacher)
         candidate = Model(self.detector, teacher, list(pool.classes), 0.0, self.tiling)
         detected = [candidate.detect(example.image) for example in held_out]
-        candidate = replace(candidate, threshold=_threshold(candidate, pool, held_out, detected))
+        review = Review.of(list(map(one_class_each, detected)), [e.targets for e in held_out])
+        prior = _counted_threshold(candidate, pool, trainer.self_taught)
+        candidate = replace(candidate, threshold=threshold_by_review(review, prior))
         yield "Judging", 0.5
         enough = len(held_out) >= ENOUGH_HELD_OUT
         evidence = held_out[-JUDGED_IMAGES:] if enough else pool.labelled[-JUDGED_IMAGES // 2 :]
@@ -151,7 +161,8 @@ class Learner:
         history.refusals_in_a_row = 0
         suggested = [candidate.suggestions(boxes) for boxes in detected]
         measured = outlook(detected, suggested, held_out, pool.classes) if enough else None
-        return Verdict(None, measured, trainer.pseudo_rates())
+        parts_an_image = len(parts.labelled) / len(pool.labelled)
+        return Verdict(None, measured, [rate * parts_an_image for rate in trainer.pseudo_rates()])
 
     def _prepare(self, pool: Pool, most_augmented: int | None) -> Iterator[tuple[str, float]]:
         detector = self.detector
@@ -163,7 +174,10 @@ class Learner:
             return [image for image in own if not detector.is_prepared(image, labelled=labelled)]
 
         plain = lacking([*labelled, *pool.unlabelled, *held_out], labelled=False)
-        further = lacking(labelled[: round(AUGMENTED_IMAGES / self.tiling.zoom**2)], labelled=True)
+        further = lacking(
+            labelled[: AUGMENTED_IMAGES if self.tiling == UNTILED else AUGMENTED_TILES],
+            labelled=True,
+        )
         jobs = [(batch, False) for batch in batches(plain, detector.batch)]
         jobs += [(batch, True) for batch in batches(further, detector.batch)][:most_augmented]
         for done, (batch, is_labelled) in enumerate(jobs, start=1):
@@ -188,14 +202,11 @@ class Learner:
         return trainer
 
 
-def _threshold(
-    model: Model, pool: Pool, held_out: Sequence[Example], detected: Sequence[Boxes]
-) -> float:
-    count = math.ceil(SAMPLE_IMAGES / model.tiling.zoom**2)
+def _counted_threshold(model: Model, pool: Pool, self_taught: float) -> float:
+    count = max(SAMPLE_IMAGES // model.tiling.cost, LEAST_SAMPLE_IMAGES)
     unseen = sorted(pool.unlabelled, key=lambda image: image.digest)[:count]
     sample = [one_class_each(model.detect(image)) for image in unseen]
-    review = Review.of([one_class_each(boxes) for boxes in detected], [e.targets for e in held_out])
-    return threshold_by_review(review, prior=threshold_by_count(sample, pool.box_rates.sum()))
+    return threshold_by_count(sample, pool.box_rates.sum(), self_taught)
 
 
 def _is_worse(candidate: Model, served: Model, examples: Sequence[Example]) -> bool:

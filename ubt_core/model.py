@@ -45,7 +45,7 @@ class Model:
 
     def ahead(self, images: Sequence[ImageFile]) -> Iterator[ImageFile]:
         """The same images, embedded a batch ahead of whoever detects on them."""
-        for batch in batches(images, self.detector.batch):
+        for batch in batches(images, max(self.detector.batch // self.tiling.cost, 1)):
             with suppress(ImageError):  # `detect` meets it again
                 parts = (part for image in batch for part in self.tiling.parts(image))
                 self.detector.prepare(*parts, labelled=False)

@@ -16,6 +16,7 @@ from ubt_core.usefulness import USEFULNESS, Sighting, Survey, disputes
 LEAST_SCORE = 0.2
 SHORTLIST = 64
 """The most images that are scored afresh for one pick, however large the pool."""
+SLOW_SHORTLIST = 12
 COMPARED = 200
 """Variety is sought among so many of the most useful images, against as many already taken."""
 
@@ -90,7 +91,8 @@ class Selector:
             return places[:count]
         unscored = [place for place in places if not self.is_scored(images[place])]
         unscored.sort(key=lambda place: -self._usefulness.get(images[place].digest, np.inf))
-        places = sorted(set(places) - set(unscored[SHORTLIST:]))
+        shortlist = SHORTLIST if self._learner.scores_quickly else max(count, SLOW_SHORTLIST)
+        places = sorted(set(places) - set(unscored[shortlist:]))
         usefulness = self._assess([images[place] for place in places], box_rates)
         best = np.argsort(-usefulness, kind="stable")[: max(COMPARED, count)]
         if self._order is not Order.UNCERTAINTY:

@@ -13,6 +13,7 @@ from ubt_core.detectors.fast.detector import PROJECTION_IMAGES
 from ubt_core.detectors.registry import detector_named
 from ubt_core.device import best_device
 from ubt_core.errors import UserError
+from ubt_core.hub import TRANSFORMER
 from ubt_core.learner import Learner
 from ubt_core.model_card import Card, read_card
 from ubt_core.training.recipe import recipe_named
@@ -52,5 +53,5 @@ def open_learner(
 
 
 def _is_chosen(card: Card, setup: Setup) -> bool:
-    options = setup.detector_options.items()
-    return card.detector == setup.detector and all(card.settings.get(k) == v for k, v in options)
+    options, saved = setup.detector_options.items(), {"backbone": TRANSFORMER} | card.settings
+    return card.detector == setup.detector and all(saved.get(k) == v for k, v in options)

@@ -18,10 +18,11 @@ from ubt_core.learner import Learner
 
 WORKING_SET = 1500
 """The most unlabelled images in play at once, and the most labelled ones. All fit the cache."""
+LEAST_WORKING_SET = 20
 NEW_LABELS_A_ROUND = 40
 """Many labels at once, as from an import, are embedded over several rounds."""
-MOST_RESERVED = 300
-"""Images that may be held out are labelled last, so they would pile up in the sample."""
+RESERVED_PART = 5
+"""Images that may be held out are labelled last, and may fill only one part in so many."""
 MOST_KEPT = 100
 """So many embedded images stay in play when newly arrived tasks take their place in the sample."""
 REFRESH_SECONDS = 0.3
@@ -43,6 +44,11 @@ class Pools:
         self.submitted_count = 0
         self.fingerprint = 0
 
+    @property
+    def _working_set(self) -> int:
+        cost = self.learner.tiling.cost if self.learner else 1
+        return max(WORKING_SET // cost, LEAST_WORKING_SET)
+
     def refresh(self, *, at_once: bool = False) -> bool:
         """Read the store again if it changed. Returns whether it did."""
         if not at_once and time.monotonic() - self._checked_at < REFRESH_SECONDS:
@@ -57,7 +63,7 @@ class Pools:
                 x.example.fingerprint for x in self.labels
             )
             self.open = self._sample()
-            labels = self.labels[-WORKING_SET:] + [x for x in self.labels if x.task.held_out]
+            labels = self.labels[-self._working_set :] + [x for x in self.labels if x.task.held_out]
             tasks = [*self.open.values(), *(label.task for label in labels)]
             self._in_play = {task.image.digest for task in tasks if task.image}
             self._embedded &= self._in_play
@@ -97,6 +103,8 @@ class Pools:
     def forget_embedded(self) -> None:
         """For when the working resolution has changed."""
         self._embedded.clear()
+        self.invalidate()
+        self.refresh()
 
     def is_embedded(self, image: ImageFile | None) -> bool:
         """An image that is out of play is not, as the cache is free to drop it."""
@@ -116,13 +124,15 @@ class Pools:
 
     def waiting_labels(self) -> Sequence[Labelled]:
         """Those that are not embedded yet, oldest first."""
-        return [x for x in self.labels[-WORKING_SET:] if not self.is_embedded(x.example.image)]
+        return [
+            x for x in self.labels[-self._working_set :] if not self.is_embedded(x.example.image)
+        ]
 
     def training_pool(self) -> Pool:
         """What a round learns from. Skipped images are no part of it."""
         boxes_last = sorted(self.waiting_labels(), key=lambda x: len(x.reading.boxes) > 0)
         later = {label.task.id for label in boxes_last[:-NEW_LABELS_A_ROUND]}
-        labels = [x for x in self.labels[-WORKING_SET:] if x.task.id not in later]
+        labels = [x for x in self.labels[-self._working_set :] if x.task.id not in later]
         return Pool.apart(
             self.schema.class_names,
             labelled=[label.example for label in labels if not label.task.held_out],
@@ -132,14 +142,18 @@ class Pools:
 
     def _sample(self) -> dict[int, Task]:
         tasks = self._store.tasks
-        sample = {task.id: task for task in tasks.sample_open(WORKING_SET)}
-        if surplus := [t.id for t in sample.values() if _is_spare(t)][MOST_RESERVED:]:
+        sample = {task.id: task for task in tasks.sample_open(self._working_set)}
+        if surplus := [t.id for t in sample.values() if _is_spare(t)][
+            self._working_set // RESERVED_PART :
+        ]:
             with self._store.transaction():
                 tasks.sample_last(surplus)
-            sample = {task.id: task for task in tasks.sample_open(WORKING_SET)}
+            sample = {task.id: task for task in tasks.sample_open(self._working_set)}
         displaced = (tasks.get(t.id) for t in self.ready() if t.id not in sample)
         usable = (t for t in displaced if t and t.image and t.state == "open" and not _is_spare(t))
-        return sample | {task.id: task for task in islice(usable, MOST_KEPT)}
+        return sample | {
+            task.id: task for task in islice(usable, min(MOST_KEPT, self._working_set))
+        }
 
     def _known_embedded(self) -> set[str]:
         """Embedding goes in order, so the cache is seldom asked about those past the first gap."""

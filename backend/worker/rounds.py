@@ -149,6 +149,8 @@ class Rounds:
         """Measure what unlabelled images add, each time the labels have grown by half."""
         pools, measured = self._pools, self._store.get(Comparison).labels_seen
         held_out = sum(label.task.held_out for label in pools.labels)
+        if self._is_long:  # two more such trainings would take hours
+            return False
         if held_out < ENOUGH_HELD_OUT or pools.submitted_count < 1.5 * measured:
             return False
         pool, fingerprint = pools.training_pool(), pools.fingerprint

@@ -44,9 +44,10 @@ with api.joined():
         learner.save(out / "model")
     distributed.gathered(None)
 
+    embedded = list(prepared)
     spy(api.Model, "detect", lambda _, image: scored.append(image.name))
     found = out / f"found-{distributed.rank()}.json"
     app(["predict", f"{out}/model", f"{fruit}/images", f"--out={found}"], standalone_mode=False)
     teachers = [model.network.state_dict() for model in (timed, learner.model)]
-    notes = {"prepared": prepared, "scored": scored, "teachers": teachers}
+    notes = {"prepared": embedded, "scored": scored, "teachers": teachers}
     torch.save(notes, out / f"{distributed.rank()}.pt")

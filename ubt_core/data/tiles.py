@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,8 @@ from PIL import Image
 
 from ubt_core.boxes import Floats
 from ubt_core.data.images import ImageFile, read_image
+
+_DECODING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ def picture_of(image: ImageFile, least_side: int) -> Image.Image:
         return read_image(image.path, least_side)
     share = min(image.window[2:] - image.window[:2])
     least = 2 ** math.ceil(math.log2(least_side / share))  # the same for all of an image's tiles
-    whole = _whole_picture(image.whole, least)
+    with _DECODING:
+        whole = _whole_picture(image.whole, least)
     return whole.crop(tuple((image.window * (whole.size * 2)).round()))
 
 

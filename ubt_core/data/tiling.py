@@ -29,6 +29,11 @@ class Tiling:
 
     zoom: float = 1.0
 
+    @property
+    def cost(self) -> int:
+        """About how many parts an image has."""
+        return 1 if self.zoom == 1 else round(1.6 * self.zoom**2)
+
     def suited_to(self, examples: Sequence[Example], most_zoom: float) -> Tiling:
         """The tiling that these boxes ask for. A change costs new features, so it must be large."""
         sides = np.sqrt(Boxes.join([example.targets.boxes for example in examples]).areas)

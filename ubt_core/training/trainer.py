@@ -206,6 +206,13 @@ class Trainer:
         chosen = self._rng.choice(len(items), min(count, len(items)), replace=False)
         return [items[index] for index in chosen]
 
+    @property
+    def self_taught(self) -> float:
+        """From 0 to 1: how much of the teacher comes from steps that taught it its unsure boxes."""
+        if not self._pseudo_label.recent or self.recipe.threshold is not None:
+            return 0.0
+        return 1 - self.recipe.ema ** max(self.steps - self.recipe.burn_in_steps, 0)
+
     def pseudo_rates(self) -> list[float]:
         """Pseudo-boxes per image for each class, lately. Empty until mutual learning begins."""
         return self._pseudo_label.rates()

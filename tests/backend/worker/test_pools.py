@@ -9,12 +9,14 @@ from backend.studio.sync import sync
 from backend.worker.pools import Pools
 from ubt_core.data.held_out import is_reserved
 from ubt_core.data.images import MAX_BOXES, ImageFile
+from ubt_core.data.tiling import UNTILED
 
 CAT = ("cat", 10, 10, 20, 20)
 
 
 class Cache(set):
     questions = 0
+    tiling = UNTILED
 
     def embed(self, image):
         self.add(image.digest)
@@ -29,7 +31,7 @@ class Cache(set):
 
 @pytest.fixture
 def pools(workspace, store, studio, monkeypatch):
-    limits = {"WORKING_SET": 20, "MOST_RESERVED": 4, "REFRESH_SECONDS": 0, "CACHE_SECONDS": 1e4}
+    limits = {"WORKING_SET": 20, "REFRESH_SECONDS": 0, "CACHE_SECONDS": 1e4}
     for name, value in limits.items():
         monkeypatch.setattr(f"backend.worker.pools.{name}", value)
     pools = Pools(workspace, store, studio)

@@ -1,8 +1,10 @@
 """Tensors kept on disk. Any file may vanish or break: it is then computed again."""
 
 import hashlib
+import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -21,7 +23,7 @@ class TensorCache:
         self.folder = folder
         self.bound = bound
         self._counting = threading.Lock()
-        self._bytes = sum(path.stat().st_size for path in self._files())
+        self._bytes = sum(status.st_size for _, status in self._files())
 
     def __contains__(self, key: str) -> bool:
         return self._path(key).exists()
@@ -47,15 +49,16 @@ class TensorCache:
 
     def _evict(self) -> None:
         self._bytes = 0
-        for path in sorted(self._files(), key=lambda path: -path.stat().st_mtime_ns):
-            size = path.stat().st_size
-            if self._bytes + size <= 0.9 * self.bound:
-                self._bytes += size
+        for path, status in sorted(self._files(), key=lambda file: -file[1].st_mtime_ns):
+            if self._bytes + status.st_size <= 0.9 * self.bound:
+                self._bytes += status.st_size
             else:
-                path.unlink()
+                path.unlink(missing_ok=True)
 
-    def _files(self) -> list[Path]:
-        return list(self.folder.glob("*.features"))
+    def _files(self) -> Iterator[tuple[Path, os.stat_result]]:
+        for path in self.folder.glob("*.features"):
+            with suppress(FileNotFoundError):  # another process dropped it
+                yield path, path.stat()
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.features"
