@@ -14,7 +14,6 @@ from typing import Any
 import torch
 
 from ubt_core import distributed
-from ubt_core.boxes import Boxes
 from ubt_core.data.held_out import ENOUGH_HELD_OUT
 from ubt_core.data.images import ImageFile
 from ubt_core.data.pool import Example, Pool

@@ -9,6 +9,7 @@ import argparse
 import itertools
 import json
 import multiprocessing
+import os
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +23,7 @@ from scripts.benchmarks import peer
 from scripts.benchmarks.accuracy_report import report
 from scripts.benchmarks.samples import sample
 from ubt_core.api.inputs import feature_cache
+from ubt_core.api.models import RCNN_BURN_IN_SHARE
 from ubt_core.boxes import Boxes
 from ubt_core.data.pool import Pool
 from ubt_core.detectors.registry import detector_named
@@ -40,7 +42,7 @@ METHODS = {
     "paper-no-ema": PAPER.model_copy(update={"ema": 0.0}),
     "paper-no-focal": PAPER.model_copy(update={"focal_gamma": 0.0}),
     "paper-neither": PAPER.model_copy(update={"ema": 0.0, "focal_gamma": 0.0}),
-    "detectron2": Recipe(),
+    "detectron2": Recipe(burn_in_share=RCNN_BURN_IN_SHARE),
     "peer": None,
 }
 PROJECTED_ON = 140
@@ -56,11 +58,12 @@ class Run:
     seconds: float
     steps: int
     mosaic: int
+    threads: int
+    augmented: int | None
 
 
 def measure(run, args):
-    if args.threads:
-        torch.set_num_threads(args.threads)
+    torch.set_num_threads(run.threads)
     folder = next(dataset for dataset in args.datasets if dataset.name == run.dataset)
     classes, train = sample(folder / "train.json", run.images, run.mosaic)
     _, test = sample(folder / "test.json", args.test_images, run.mosaic)
@@ -96,9 +99,10 @@ def fit(run, classes, labelled, unlabelled):
     pool = Pool(
         classes, labelled, unlabelled[: SAMPLE_IMAGES if run.method == "supervised" else None]
     )
-    verdict = finish(
-        learner.round(pool, Length(steps=run.steps) if run.steps else Length(run.seconds))
-    )
+    length = Length(steps=run.steps) if run.steps else Length(run.seconds)
+    if run.augmented:
+        learner.detector.prepare(*first[: run.augmented], labelled=True)
+    verdict = finish(learner.round(pool, length, 0 if run.augmented else None))
     assert learner.model, verdict.refusal
     return learner.model
 
@@ -131,18 +135,21 @@ def main():
     parser.add_argument("--speed", action="store_true", help="time us and the peer, image by image")
     parser.add_argument("--peer-weights", type=Path, metavar="FILE", help="an Ultralytics model")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once")
-    parser.add_argument("--threads", type=int, help="for each run")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="a run")
+    parser.add_argument("--augmented", type=int, help="embed further views of only so many labels")
     args = parser.parse_args()
     if "peer" in args.methods and not args.peer_weights:
         parser.error("the peer's accuracy needs --peer-weights")
 
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")  # as the command line does
     args.out.mkdir(parents=True, exist_ok=True)
     (file := args.out / "runs.jsonl").touch()
     done = [json.loads(line)["run"] for line in file.read_text().splitlines()]
     length = (0, args.steps) if args.steps else (args.seconds, 0)
+    shared = *length, args.mosaic, args.threads, args.augmented
     grid = itertools.product(range(args.seeds), args.datasets, args.labels, args.methods)
     runs = [
-        Run(dataset.name, labels, method, seed, max(args.images, labels), *length, args.mosaic)
+        Run(dataset.name, labels, method, seed, max(args.images, labels), *shared)
         for seed, dataset, labels, method in grid
     ]
     runs = [run for run in runs if asdict(run) not in done]

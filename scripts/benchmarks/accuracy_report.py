@@ -25,6 +25,7 @@ def report(folder):
         run, figures = json.loads(line).values()
         name = run["dataset"] + (f" {run['mosaic']} × {run['mosaic']}" if run["mosaic"] > 1 else "")
         length = f"{run['steps']} steps" if run["steps"] else f"{run['seconds']:g} s"
+        length += f", {run['threads']} thread{'s' * (run['threads'] > 1)}"
         seeds[name, length, run["labels"], run["images"], run["method"]].append(figures)
     rows = [["Set", "Training", "Labels", "Images", "Method", "Seeds", *COLUMNS.values()]]
     rows.append(["---"] * len(rows[0]))
