@@ -1,5 +1,6 @@
 import hypothesis
 import pytest
+import torch
 
 from ubt_core.api.inputs import readable_images
 from ubt_core.data.formats.coco import read_coco
@@ -52,3 +53,11 @@ def saved(detector, pool, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "first"
     learner.save(folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def threads_are_given_back():
+    """The worker gives way to other programs by taking fewer."""
+    count = torch.get_num_threads()
+    yield
+    torch.set_num_threads(count)
