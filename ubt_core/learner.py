@@ -205,7 +205,8 @@ def _counted_threshold(model: Model, pool: Pool, self_taught: float) -> float:
     count = max(SAMPLE_IMAGES // model.tiling.cost, LEAST_SAMPLE_IMAGES)
     unseen = sorted(pool.unlabelled, key=lambda image: image.digest)[:count]
     sample = [one_class_each(model.detect(image)) for image in unseen]
-    return threshold_by_count(sample, pool.box_rates.sum(), self_taught)
+    limits = model.detector.threshold_limits(self_taught)
+    return threshold_by_count(sample, pool.box_rates.sum(), limits)
 
 
 def _is_worse(candidate: Model, served: Model, examples: Sequence[Example]) -> bool:

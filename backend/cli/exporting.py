@@ -1,6 +1,7 @@
 """Commands that hand the work over."""
 
 import logging
+import sqlite3
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ from typer import Argument, Option, Typer
 from backend.cli.console import print_left_out, progress_bars
 from backend.cli.options import DEFAULT_WORKSPACE, WorkspaceFolder
 from backend.wording import ago
-from ubt_core.errors import UserError
+from ubt_core.errors import UserError, describe
 from ubt_core.progress import Progress, stage, tracked
 
 if TYPE_CHECKING:
@@ -39,8 +40,8 @@ def export(
     with progress_bars() as progress:
         try:
             _catch_up(opened, progress, fetch_open=suggested is not None)
-        except UserError as error:
-            log.warning("Using the labels as last synced. %s", error)
+        except (UserError, OSError, sqlite3.OperationalError) as error:
+            log.warning("Using the labels as last synced. %s", describe(error))
         contents, extra = export(opened, out, suggested, progress)
     print_left_out(contents.faults, "the export's README.md")
     print(f"Wrote {len(contents.labels)} images and {contents.origins.total()} boxes to {out}.")

@@ -40,9 +40,10 @@ class Tiling:
         if not len(sides):
             return self
         sharpest = max(_sharpest_zoom(example.image) for example in examples)
-        wanted = max(min(SMALL_SIDE / float(np.quantile(sides, 0.25)), sharpest, most_zoom), 1.0)
-        change = max(wanted / self.zoom, self.zoom / wanted)
-        return Tiling(round(wanted, 2)) if change >= LEAST_CHANGE else self
+        wanted = min(SMALL_SIDE / float(np.quantile(sides, 0.25)), sharpest, most_zoom)
+        if self.zoom <= most_zoom and max(wanted / self.zoom, self.zoom / wanted) < LEAST_CHANGE:
+            return self
+        return Tiling(round(wanted, 2)) if wanted >= LEAST_CHANGE else UNTILED
 
     def parts(self, image: ImageFile) -> list[ImageFile]:
         return [image, *self.tiles(image)]

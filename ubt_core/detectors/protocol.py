@@ -87,6 +87,12 @@ class Detector(Protocol[View]):
     def blend(self, view: View, other: View) -> View:
         """A view that shows the objects of both."""
 
+    def threshold_limits(self, self_taught: float) -> tuple[float, float]:
+        """The scores between which a box is usually right half the time.
+
+        `self_taught` is the share of the teacher that comes from its own unsure boxes.
+        """
+
     def look(self, image: ImageFile) -> Floats:
         """A unit vector that is alike for images that look alike."""
 

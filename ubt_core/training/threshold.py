@@ -12,20 +12,16 @@ from ubt_core.boxes import Boxes
 from ubt_core.evaluation.edits import Review
 
 SHOWN_SHARE = 0.85
-LIMITS = np.array([0.61, 0.68])
-SELF_TAUGHT_RISE = 0.09
-"""A teacher that has learned from its own boxes scores right and wrong ones this much higher."""
 PRIOR_BOXES = 100
 """Held-out evidence counts as much as the estimate from counts when it has this many boxes."""
 
 
 def threshold_by_count(
-    detections: Sequence[Boxes], boxes_per_image: float, self_taught: float = 0.0
+    detections: Sequence[Boxes], boxes_per_image: float, limits: tuple[float, float]
 ) -> float:
     """With no labels to check against: show a little fewer boxes than people draw."""
     scores = Boxes.join(detections).best_first().scores
     wanted = round(SHOWN_SHARE * boxes_per_image * len(detections))
-    limits = LIMITS + self_taught * SELF_TAUGHT_RISE
     return float(np.clip(scores[wanted] if wanted < len(scores) else 0, *limits))
 
 

@@ -35,6 +35,10 @@ def test_a_small_change_keeps_the_tiles():
     assert Tiling(4).suited_to([example((4000, 3000), 0.011)], most_zoom=8) == Tiling(4)
 
 
+def test_tiles_are_given_up_when_they_are_not_needed():
+    assert Tiling(2).suited_to([example((4000, 3000), 0.046)], most_zoom=8) == UNTILED
+
+
 @pytest.mark.parametrize("size", [(4000, 3000), (9000, 500), (640, 480)])
 @pytest.mark.parametrize("side", [0.01, 0.03, 0.05, 0.4])
 def test_a_perfect_detector_finds_each_box_once_through_tiles(size, side):

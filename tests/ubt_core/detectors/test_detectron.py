@@ -137,6 +137,7 @@ def test_bad_configs_and_weights_are_named(small_config, weights, tmp_path):
     (tmp_path / "typo.yaml").write_text("MODEL: {DEPHT: 3}")
     (tmp_path / "net.yaml").write_text("MODEL: {BACKBONE: {NAME: nonet}}")
     torch.save({"model": weights}, tmp_path / "small.pth")
+    torch.save(weights | {"res4.22.conv1.weight": torch.ones(1)}, tmp_path / "deep.pth")
     torch.save({"fc.weight": torch.ones(1)}, tmp_path / "other.pth")
     for options, message in [
         ({"config": "nowhere.yaml"}, "There is no config"),
@@ -145,6 +146,7 @@ def test_bad_configs_and_weights_are_named(small_config, weights, tmp_path):
         ({"config": "COCO-Detection/rpn_R_50_FPN_1x.yaml"}, "must be GeneralizedRCNN"),
         ({"config": small_config, "weights": str(tmp_path / "cut.pth")}, "Cannot read"),
         ({"config": small_config, "weights": str(tmp_path / "other.pth")}, "weights lack"),
+        ({"config": small_config, "weights": str(tmp_path / "deep.pth")}, "deeper"),
         ({"weights": str(tmp_path / "small.pth")}, "Give the --config"),
     ]:
         with pytest.raises(UserError, match=message):

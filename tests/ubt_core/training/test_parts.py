@@ -95,9 +95,9 @@ def test_doubtful_boxes_are_ignored_and_not_taught():
 
 def test_the_shown_threshold_follows_the_labelled_rate():
     detections = [scored([0.95, 0.9, 0.67, 0.63, 0.1])]
-    assert threshold_by_count(detections, boxes_per_image=2.4) == 0.67
-    assert threshold_by_count(detections, boxes_per_image=3.5) == 0.63
-    assert threshold_by_count(detections, 3.5, self_taught=1) == pytest.approx(0.7)
+    assert threshold_by_count(detections, boxes_per_image=2.4, limits=(0.5, 0.8)) == 0.67
+    assert threshold_by_count(detections, boxes_per_image=3.5, limits=(0.5, 0.8)) == 0.63
+    assert threshold_by_count(detections, boxes_per_image=3.5, limits=(0.7, 0.8)) == 0.7
 
 
 def test_held_out_evidence_moves_the_shown_threshold():

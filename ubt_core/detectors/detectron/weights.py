@@ -83,6 +83,11 @@ def read_checkpoint(path: Path) -> Weights:
 def load_weights(rcnn: nn.Module, weights: Weights) -> None:
     """Fill every layer that `weights` names. Those of a bare backbone need no prefix."""
     state = rcnn.state_dict()
+    our_blocks, their_blocks = (
+        set(re.findall(r"res4\.\d+", " ".join(n))) for n in (state, weights)
+    )
+    if their_blocks > our_blocks:
+        raise UserError("The weights are of a deeper network. Give the --config that they are for.")
     for name, ours in state.items():
         bare = re.sub(r"^(backbone\.bottom_up|backbone|roi_heads)\.", "", name)
         theirs = weights.get(name, weights.get(bare))

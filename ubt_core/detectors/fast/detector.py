@@ -94,6 +94,10 @@ class FastDetector:
         pairs = zip(view, other.resized(*view.grid), strict=True)
         return Maps(*(torch.lerp(ours, theirs, 0.5) for ours, theirs in pairs))
 
+    def threshold_limits(self, self_taught: float) -> tuple[float, float]:
+        rise = 0.09 * self_taught  # such a teacher scores right and wrong boxes higher alike
+        return 0.61 + rise, 0.68 + rise
+
     def look(self, image: ImageFile) -> Floats:
         mean = self.plain_view(image).coarse.mean((0, 2, 3))
         return functional.normalize(mean, dim=0).double().cpu().numpy()
