@@ -8,30 +8,38 @@ from typing import Any
 from pydantic import BaseModel, RootModel
 
 from backend.store.facts import Schema
+from backend.store.records import Task
 from backend.studio.client import Studio
+from backend.studio.folder import TASKS_A_REQUEST
 from backend.studio.sync import sync
 from backend.workspace import Workspace
 from ubt_core.files import read_json, staged
+from ubt_core.progress import Progress, batches, silent, stage, tracked
 
 KEPT = 30
 KEPT_BYTES = 10**9
 
 
+class _Annotation(BaseModel):
+    id: int
+    result: Any
+    lead_time: float | None = None
+    """Without it, a pre-fill that someone accepted would pass for a copy made in bulk."""
+    ground_truth: bool = False
+    updated_at: datetime
+
+
 class _Entry(BaseModel):
     source: str
     digest: str | None
-    annotation: dict[str, Any]
+    annotation: _Annotation
 
 
 def back_up(workspace: Workspace) -> None:
     """Write a new copy, unless the newest one is the same."""
     with workspace.store() as store:
-        labelled = store.tasks.in_state("labelled")
-        tasks = [
-            {"source": t.source, "digest": t.image and t.image.digest, "annotation": t.annotation}
-            for t in labelled
-        ]
-    text, copies = json.dumps(tasks), sorted(workspace.backups.glob("annotations-*.json"))
+        tasks = list(map(_entry_text, store.tasks.in_state("labelled")))
+    text, copies = f"[{', '.join(tasks)}]", sorted(workspace.backups.glob("annotations-*.json"))
     if not tasks or (copies and copies[-1].read_text() == text):
         return
     name = f"annotations-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.json"
@@ -42,23 +50,32 @@ def back_up(workspace: Workspace) -> None:
         old.unlink()
 
 
-def restore(workspace: Workspace, studio: Studio, backup: Path) -> int:
+def _entry_text(task: Task) -> str:
+    """The annotation goes in as it is stored, as parsing many is slow."""
+    source, digest = json.dumps(task.source), json.dumps(task.image and task.image.digest)
+    return f'{{"source": {source}, "digest": {digest}, "annotation": {task.annotation_json}}}'
+
+
+def restore(workspace: Workspace, studio: Studio, backup: Path, progress: Progress = silent) -> int:
     """Put back the annotations of images that have none now. Returns how many."""
     entries = read_json(backup, RootModel[list[_Entry]], "a backup of annotations").root
-    sync(workspace, studio, full=True)
-    restored = 0
+    with stage("Syncing", progress):
+        sync(workspace, studio, full=True)
     with workspace.store() as store:
-        for entry in entries:
-            source = store.images.present_source(entry.source, entry.digest)
-            tasks, result = store.tasks.with_source(source), entry.annotation["result"]
-            if any(task.state == "labelled" for task in tasks):
-                continue
-            if tasks:
-                studio.add_annotation(tasks[0].id, result)
-            else:
-                annotations = [{"result": result, "ground_truth": False}]
-                data = {store.get(Schema).data_key: source}
-                studio.add_tasks([{"data": data, "annotations": annotations}])
-            restored += 1
+        schema, tasks = store.get(Schema), store.tasks
+        lost = {store.images.present_source(e.source, e.digest): e.annotation for e in entries}
+        if deleted := [source for source in lost if not tasks.with_source(source)]:
+            for batch in batches(deleted, TASKS_A_REQUEST):
+                studio.add_tasks([{"data": {schema.data_key: source}} for source in batch])
+            sync(workspace, studio, wait=True)
+        bare = [s for s in lost if all(task.state != "labelled" for task in tasks.with_source(s))]
+        for source in tracked(bare, "Restoring", progress):
+            task, old = tasks.with_source(source)[0], lost[source]
+            if old.lead_time or task.imported_classes is None:  # its new date would mislead
+                made = old.updated_at.timestamp()
+                known = [n for n, each in enumerate(schema.classes) if each.added_at <= made]
+                store.images.note_import([source], known)
+            fields = old.model_dump(include={"result", "lead_time", "ground_truth"})
+            studio.add_annotation(task.id, **fields, import_id=old.id)
     sync(workspace, studio)
-    return restored
+    return len(bare)

@@ -3,14 +3,20 @@
 from collections.abc import Callable, Iterator
 
 from backend.health import how_to_restart, lack_of_room, require_answering
-from backend.store.facts import Link, Problems, Schema
-from backend.studio.attachment import DOT_NEEDED, SETTINGS, our_webhooks, require_being_first
+from backend.store.facts import Link, Problems, Schema, Setup
+from backend.studio.attachment import (
+    DOT_NEEDED,
+    SETTINGS,
+    our_backends,
+    our_webhooks,
+    require_being_first,
+)
 from backend.studio.client import Studio, explained
 from backend.studio.downloads import with_image
-from backend.studio.interface import updated_schema
 from backend.studio.regions import MODEL_VERSION
+from backend.studio.schema import updated_schema
 from backend.workspace import Workspace
-from ubt_core import hub
+from ubt_core.detectors.registry import fetch_weights
 from ubt_core.errors import UserError
 
 
@@ -23,8 +29,9 @@ class Doctor:
 
     def checks(self) -> Iterator[tuple[str, Callable[[], None]]]:
         """Each link's name, and a test that raises `UserError` with the remedy."""
+        setup = self._store.get(Setup)
         yield "Disk space", self._disk
-        yield "Pretrained weights", hub.fetch_backbones
+        yield "Pretrained weights", lambda: fetch_weights(setup.detector, setup.detector_options)
         yield "Backend", lambda: require_answering(self._workspace)
         yield "Backend → Label Studio", self._project
         yield "Label Studio → backend", self._connection
@@ -42,10 +49,7 @@ class Doctor:
 
     def _connection(self) -> None:
         studio = Studio.of(self._workspace)
-        with explained(studio.url):
-            backends = studio.api.ml.list(project=studio.project)  # makes it call each one
-        ours = next((backend for backend in backends if backend.title == MODEL_VERSION), None)
-        if not ours:
+        if not (ours := next(iter(our_backends(studio)), None)):
             raise UserError(f"The project has no model titled {MODEL_VERSION!r}. {self._restart}")
         if ours.state not in ("CO", "TR", "PR"):
             raise UserError(

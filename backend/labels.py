@@ -73,9 +73,9 @@ def read_task(task: Task, schema: Schema) -> Labelled | None:
     reading = read_regions(task.annotation, schema, task.image.size)
     made = changed_at(task.annotation)
     later = {number for number, known in enumerate(schema.classes) if known.added_at > made}
-    untouched = not task.annotation.get("lead_time") and not was_revisited(task.annotation)
-    if untouched and task.imported_classes is not None:
+    made_elsewhere = not task.annotation.get("lead_time") or task.annotation.get("import_id")
+    if made_elsewhere and not was_revisited(task.annotation) and task.imported_classes is not None:
         later = set(range(len(schema.classes))) - set(task.imported_classes)
-    unknown = frozenset(later & set(schema.offered()) - set(reading.boxes.classes.tolist()))
+    unknown = frozenset(later and later & set(schema.offered()) - {*reading.boxes.classes.tolist()})
     targets = Targets(reading.boxes, Boxes.join([reading.crowds, reading.classless]), unknown)
     return Labelled(task, Example(task.image, targets), reading, made)

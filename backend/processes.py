@@ -1,5 +1,6 @@
 """Child processes, which end when their standard input closes and so are never orphaned."""
 
+import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -64,3 +65,9 @@ class Child:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
+
+
+def exit_with_parent() -> None:
+    """For a child to run in a thread."""
+    os.read(0, 1)
+    os._exit(0)  # every write is atomic, so any moment is a safe one

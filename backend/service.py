@@ -11,15 +11,15 @@ from dataclasses import dataclass, field
 
 from backend.backups import back_up
 from backend.processes import Child
+from backend.reporting import Reporter
 from backend.store.database import Store
-from backend.store.facts import Activity, Link, Problems
+from backend.store.facts import Activity, Link, Problems, Setup
 from backend.studio.attachment import attach_backend
 from backend.studio.client import Studio
 from backend.studio.sync import sync
 from backend.web.app import serve_in_background
-from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
-from ubt_core import hub
+from ubt_core.detectors.registry import fetch_weights
 from ubt_core.errors import UserError
 from ubt_core.progress import Progress, stage
 
@@ -43,7 +43,7 @@ class Service:
     @classmethod
     @contextmanager
     def open(
-        cls, workspace: Workspace, host: str, port: int, progress: Progress
+        cls, workspace: Workspace, setup: Setup, host: str, port: int, progress: Progress
     ) -> Iterator["Service"]:
         """Claim the workspace and start the web server."""
         with ExitStack() as stack:
@@ -55,7 +55,8 @@ class Service:
             store.put(Problems())
             store.images.retry_downloads()
             with stage("Fetching pretrained weights", progress):
-                hub.fetch_backbones()
+                fetch_weights(setup.detector, setup.detector_options)
+            store.put(setup)
             serve_in_background(workspace, listener)
             yield cls(workspace, store, f"http://{reachable(host)}:{port}", stack)
 

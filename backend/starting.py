@@ -21,7 +21,7 @@ from backend.studio.project import open_embedded_project
 from backend.studio.sync import sync, sync_schema
 from backend.versions import Versions
 from backend.workspace import Workspace
-from ubt_core.data.formats import read_annotations
+from ubt_core.data.formats import read_annotations, require_annotations
 from ubt_core.data.images import find_images
 from ubt_core.errors import UserError
 from ubt_core.model_card import read_card
@@ -54,6 +54,8 @@ def up(
     """Mistakes are caught before anything slow begins."""
     find_images(job.images)
     new_config(job.labels)
+    if job.annotations:
+        require_annotations(job.annotations)
     link, known = _stored(root, Link), read_card(job.model).classes if job.model else []
     if link.project is not None and not link.image_folder:
         raise UserError(
@@ -62,9 +64,8 @@ def up(
     if link.project is None and not (job.labels or job.annotations or known):
         raise UserError("Name the classes to label, as in --labels pear,leaf.")
     setup = _with_model(root, choices, job.model).applied_to(_stored(root, Setup))
-    with Service.open(Workspace.create(root), host, port, progress) as service:
+    with Service.open(Workspace.create(root), setup, host, port, progress) as service:
         workspace, store = service.workspace, service.store
-        store.put(setup)
         listen(host, studio_port, "--studio-port").close()
         adopt_folder(store, job.images.resolve())
         with stage("Installing Label Studio", progress):
@@ -121,8 +122,7 @@ def connect(
     if link.project_created not in (None, created):
         raise UserError(f"{root} serves a project on another server. Give another --workspace.")
     workspace = Workspace.create(root)
-    with Service.open(workspace, host, port, progress) as service:
-        service.store.put(setup)
+    with Service.open(workspace, setup, host, port, progress) as service:
         sync_schema(service.store, studio)
         workspace.save_secrets(workspace.secrets().model_copy(update={"studio_token": token}))
         with service.store.editing(Link) as link:

@@ -1,15 +1,56 @@
+"""Imports run one way. A part may import its own layer and those above it in the list."""
+
 import ast
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+ROOT = Path(__file__).parents[1]
+LAYERS = {
+    "ubt_core": [
+        "errors boxes progress orders files hub device distributed model_card curves",
+        "data",
+        "evaluation detectors pretrained",
+        "training model usefulness stand_in",
+        "jury learner onnx_export",
+        "selection comparison simulation",
+        "api",
+    ],
+    "backend": [
+        "errors store mailbox processes wording",
+        "workspace advice choices",
+        "studio versions health reporting",
+        "labels backups status doctor",
+        "worker web export",
+        "service starting",
+        "cli",
+    ],
+}
 SERVICE_ONLY = {"backend", "labelstudio_config", "label_studio_sdk", "flask", "sqlite3"}
 
 
-def test_the_library_knows_nothing_of_the_service():
-    imported = set()
-    for path in (Path(__file__).parents[1] / "ubt_core").rglob("*.py"):
+def imports(package):
+    """Pairs of one of the package's parts and a dotted name that it imports."""
+    for path in (ROOT / package).rglob("*.py"):
+        part = path.relative_to(ROOT / package).with_suffix("").parts[0]
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
-                imported |= {alias.name.partition(".")[0] for alias in node.names}
+                yield from ((part, alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                imported.add(node.module.partition(".")[0])
+                yield from ((part, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def test_the_library_knows_nothing_of_the_service():
+    imported = {name.partition(".")[0] for _, name in imports("ubt_core")}
     assert "torch" in imported and not imported & SERVICE_ONLY
+
+
+def test_imports_run_one_way():
+    for package, layers in LAYERS.items():
+        height = {part: n for n, layer in enumerate(layers) for part in layer.split()}
+        needs = defaultdict(set)
+        for part, name in imports(package):
+            if name.startswith(f"{package}.") and (other := name.split(".")[1]) != part:
+                assert height[other] <= height[part], f"{package}.{part} imports {name}"
+                needs[part].add(other)
+        TopologicalSorter(needs).prepare()  # raises on a cycle within a layer

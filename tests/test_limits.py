@@ -13,7 +13,8 @@ from PIL import Image
 from backend.service import listen
 from backend.store.facts import Schema
 from backend.studio.annotations import settle
-from backend.studio.interface import new_config, updated_schema, with_labels
+from backend.studio.interface import new_config, with_labels
+from backend.studio.schema import updated_schema
 from backend.web.app import MAX_REQUEST_BYTES, create_app, serve_in_background
 from backend.workspace import Workspace
 from ubt_core.data.formats import read_annotations

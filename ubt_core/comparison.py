@@ -1,6 +1,7 @@
 """What unlabelled images add on this data, by experiment."""
 
-from collections.abc import Generator
+import copy
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 from ubt_core.data.pool import Pool
@@ -14,14 +15,22 @@ from ubt_core.training.trainer import DivergedError, Trainer
 def with_and_without_unlabelled(
     learner: Learner, pool: Pool, length: Length
 ) -> Generator[tuple[str, float], None, list[float]]:
-    """Train two new models as the learner would, and return each one's held-out AP."""
-    detector, tiling, scores = learner.detector, learner.tiling, []
-    for arm, recipe in enumerate((learner.recipe, learner.recipe.supervised())):
-        trainer = Trainer(detector, len(pool.classes), recipe)
-        with suppress(DivergedError):  # it is then scored as it stood
-            for share in trainer.train(tiling.training_pool(pool), length):
-                yield "Measuring what unlabelled images add", (arm + share) / 2
-        model = Model(detector, trainer.teacher, list(pool.classes), 0.0, tiling)
+    """Burn a new model in, go on for `length` each way, and return each one's held-out AP."""
+    detector, recipe, parts = learner.detector, learner.recipe, learner.tiling.training_pool(pool)
+    burnt_in, scores = Trainer(detector, len(pool.classes), recipe.supervised()), []
+    steps = recipe.burn_in_for(len(parts.labelled))
+    yield from _train(burnt_in, parts, Length(steps=steps), stage=0)
+    for stage, arm in enumerate((recipe, recipe.supervised()), start=1):
+        trainer = Trainer(detector, len(pool.classes), arm, start=burnt_in.teacher.state_dict())
+        trainer.load_state_dict(copy.deepcopy(burnt_in.state_dict()))
+        yield from _train(trainer, parts, length, stage)
+        model = Model(detector, trainer.teacher, list(pool.classes), 0.0, learner.tiling)
         found = [model.detect(example.image) for example in pool.held_out]
         scores.append(average_precision(found, pool.held_out, pool.classes).ap)
     return scores
+
+
+def _train(trainer: Trainer, pool: Pool, length: Length, stage: int) -> Iterator[tuple[str, float]]:
+    with suppress(DivergedError):  # it is then scored as it stood
+        for share in trainer.train(pool, length):
+            yield "Measuring what unlabelled images add", (stage + share) / 3

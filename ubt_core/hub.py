@@ -24,8 +24,3 @@ def model_folder(model: str, files: tuple[str, ...] = ("config.json", "model.saf
             "Check the name and the network, or set HF_HOME to a Hugging Face cache that holds it."
         ) from error
     return Path(path).parent
-
-
-def fetch_backbones() -> None:
-    for model in (TRANSFORMER, CNN):
-        model_folder(model)

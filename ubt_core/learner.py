@@ -14,31 +14,24 @@ from typing import Any
 import torch
 
 from ubt_core import distributed
-from ubt_core.data.held_out import ENOUGH_HELD_OUT
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example, Pool
 from ubt_core.data.tiling import UNTILED
 from ubt_core.detectors.protocol import Detector
-from ubt_core.detectors.suppression import one_class_each
 from ubt_core.device import best_device
-from ubt_core.evaluation.edits import Review
 from ubt_core.evaluation.estimates import Outlook
-from ubt_core.evaluation.outlook import outlook
+from ubt_core.jury import Jury
 from ubt_core.model import Model
 from ubt_core.model_card import TRAINING_FILE
 from ubt_core.progress import batches
-from ubt_core.training.judging import clearly_worse
 from ubt_core.training.recipe import DETECTOR_DEFAULTS, Length, Recipe
-from ubt_core.training.threshold import threshold_by_count, threshold_by_review
 from ubt_core.training.trainer import DivergedError, Trainer
 
-SAMPLE_IMAGES = 32
-LEAST_SAMPLE_IMAGES = 6
-JUDGED_IMAGES = 24
-MEASURED_IMAGES = 60
-AUGMENTED_IMAGES = 400
-"""Only so many labelled images get further views: beyond that, the images vary enough."""
-AUGMENTED_TILES = 20
+LEAST_AUGMENTED = 20
+STEPS_AN_AUGMENTED_IMAGE = 100
+"""On a CPU, further views cost more than the steps of a short run, and help only a long one."""
+STEPS_A_SECOND = 5
+MOST_AUGMENTED = 400
 
 
 @dataclass(frozen=True)
@@ -48,6 +41,7 @@ class Verdict:
     refusal: str | None = None
     outlook: Outlook | None = None
     pseudo_rates: Sequence[float] = ()
+    is_burning_in: bool = False
 
 
 @dataclass
@@ -73,9 +67,9 @@ class Learner:
         self._promoted_state: dict[str, Any] | None = None
 
     @classmethod
-    def continuing(cls, folder: Path, recipe: Recipe, cache: Path) -> Learner:
+    def continuing(cls, folder: Path, recipe: Recipe, features: Path) -> Learner:
         """Go on from a saved model, with its student and optimiser if they can be read."""
-        model = Model.load(folder, cache)
+        model = Model.load(folder, features)
         learner = cls(model.detector, recipe)
         learner.adopt(model, folder)
         return learner
@@ -96,8 +90,7 @@ class Learner:
     @property
     def scores_quickly(self) -> bool:
         """Whether an embedded image is scored in a small part of a second."""
-        is_light = self.detector.name == "fast" or best_device().type == "cuda"
-        return is_light and self.tiling == UNTILED
+        return (self.detector.is_light or best_device().type == "cuda") and self.tiling == UNTILED
 
     def student(self) -> Model | None:
         """The student as it stood when `model` was promoted."""
@@ -125,15 +118,17 @@ class Learner:
     ) -> Generator[tuple[str, float], None, Verdict]:
         """Train, yielding the stage and its share done after every short step.
 
-        `most_augmented` bounds the batches of labels, newest first, that get further views.
+        `most_augmented` bounds the batches of labels that get further views in this round.
         """
         self.suit(pool.labelled)
         parts = self.tiling.training_pool(pool)
-        yield from self._prepare(parts, most_augmented)
+        trainer = self._trainer = self._trainer or self._last_good_trainer(len(pool.classes))
+        steps = trainer.steps + max(length.steps, int(STEPS_A_SECOND * length.seconds))
+        jury = Jury.of(pool, self.tiling)
+        yield from self._prepare(parts, jury.images, steps, most_augmented)
         history = self.history
         fresh = [example for example in parts.labelled if example.fingerprint not in history.seen]
         history.seen = {example.fingerprint for example in parts.labelled}
-        trainer = self._trainer = self._trainer or self._last_good_trainer(len(pool.classes))
         # Each refusal in a row halves the pseudo-labels' say, as they are the likely cause.
         weight = self.recipe.unlabelled_weight / 2**history.refusals_in_a_row
         trainer.recipe = self.recipe.model_copy(update={"unlabelled_weight": weight})
@@ -143,40 +138,34 @@ class Learner:
         except DivergedError:
             return self._refuse("training diverged")
 
-        held_out = pool.held_out[-MEASURED_IMAGES:]
         teacher = copy.deepcopy(trainer.teacher)
         candidate = Model(self.detector, teacher, list(pool.classes), 0.0, self.tiling)
-        detected = [candidate.detect(example.image) for example in held_out]
-        review = Review.of(list(map(one_class_each, detected)), [e.targets for e in held_out])
-        prior = _counted_threshold(candidate, pool, trainer.self_taught)
-        candidate = replace(candidate, threshold=threshold_by_review(review, prior))
-        yield "Judging", 0.5
-        enough = len(held_out) >= ENOUGH_HELD_OUT
-        evidence = held_out[-JUDGED_IMAGES:] if enough else pool.labelled[-JUDGED_IMAGES // 2 :]
-        if self.model and _is_worse(candidate, self.model, evidence):
-            return self._refuse(f"clearly worse on {'held-out' if enough else 'labelled'} images")
+        yield from jury.hear(candidate)
+        limits = self.detector.threshold_limits(trainer.rote_share(parts))
+        candidate = replace(candidate, threshold=jury.threshold(limits))
+        if self.model and (objection := jury.objection(candidate, self.model)):
+            return self._refuse(objection)
         self.model = candidate
         self._promoted_state = copy.deepcopy(trainer.state_dict())
         history.refusals_in_a_row = 0
-        suggested = [candidate.suggestions(boxes) for boxes in detected]
-        measured = outlook(detected, suggested, held_out, pool.classes) if enough else None
         parts_an_image = len(parts.labelled) / len(pool.labelled)
-        return Verdict(None, measured, [rate * parts_an_image for rate in trainer.pseudo_rates()])
+        pseudo_rates = [rate * parts_an_image for rate in trainer.pseudo_rates()]
+        return Verdict(None, jury.outlook(candidate), pseudo_rates, trainer.is_burning_in(parts))
 
-    def _prepare(self, pool: Pool, most_augmented: int | None) -> Iterator[tuple[str, float]]:
+    def _prepare(
+        self, pool: Pool, judged: Sequence[ImageFile], steps: int, most_augmented: int | None
+    ) -> Iterator[tuple[str, float]]:
         detector = self.detector
-        labelled = [example.image for example in reversed(pool.labelled)]
-        held_out = [part for e in pool.held_out for part in self.tiling.parts(e.image)]
+        labelled = [example.image for example in pool.labelled]
+        judged = [part for image in judged for part in self.tiling.parts(image)]
 
         def lacking(images: Sequence[ImageFile], labelled: bool) -> list[ImageFile]:
-            own = distributed.shard(images)
+            own = distributed.shard(list(dict.fromkeys(images)))
             return [image for image in own if not detector.is_prepared(image, labelled=labelled)]
 
-        plain = lacking([*labelled, *pool.unlabelled, *held_out], labelled=False)
-        further = lacking(
-            labelled[: AUGMENTED_IMAGES if self.tiling == UNTILED else AUGMENTED_TILES],
-            labelled=True,
-        )
+        plain = lacking([*labelled, *pool.unlabelled, *judged], labelled=False)
+        worthwhile = max(LEAST_AUGMENTED, steps // STEPS_AN_AUGMENTED_IMAGE) * detector.batch
+        further = lacking(labelled[: min(worthwhile, MOST_AUGMENTED)], labelled=True)
         jobs = [(batch, False) for batch in batches(plain, detector.batch)]
         jobs += [(batch, True) for batch in batches(further, detector.batch)][:most_augmented]
         for done, (batch, is_labelled) in enumerate(jobs, start=1):
@@ -199,19 +188,3 @@ class Learner:
         if self._promoted_state:
             trainer.load_state_dict(copy.deepcopy(self._promoted_state))
         return trainer
-
-
-def _counted_threshold(model: Model, pool: Pool, self_taught: float) -> float:
-    count = max(SAMPLE_IMAGES // model.tiling.cost, LEAST_SAMPLE_IMAGES)
-    unseen = sorted(pool.unlabelled, key=lambda image: image.digest)[:count]
-    sample = [one_class_each(model.detect(image)) for image in unseen]
-    limits = model.detector.threshold_limits(self_taught)
-    return threshold_by_count(sample, pool.box_rates.sum(), limits)
-
-
-def _is_worse(candidate: Model, served: Model, examples: Sequence[Example]) -> bool:
-    new, old = (
-        [model.suggestions(model.detect(example.image)) for example in examples]
-        for model in (candidate, served)
-    )
-    return clearly_worse(new, old, examples)

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from ubt_core.boxes import Boxes
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.tiling import UNTILED, Tiling
 from ubt_core.detectors.protocol import Detector, Network
 from ubt_core.detectors.registry import detector_named
-from ubt_core.detectors.suppression import detect, one_class_each, suppress_duplicates
+from ubt_core.detectors.suppression import one_class_each, suppress_duplicates
 from ubt_core.errors import ImageError, UserError
 from ubt_core.files import require_replaceable, staged
 from ubt_core.model_card import CARD_FILE, MODEL_FILES, TEACHER_FILE, Card, read_card
@@ -38,10 +39,7 @@ class Model:
 
     def detect(self, image: ImageFile) -> Boxes:
         """Every box, however unlikely, best first."""
-        found = self.tiling.gather(
-            image, lambda p: detect(self.network, self.detector.plain_view(p))
-        )
-        return suppress_duplicates(found)
+        return suppress_duplicates(self.tiling.gather(image, self._candidates))
 
     def ahead(self, images: Sequence[ImageFile]) -> Iterator[ImageFile]:
         """The same images, embedded a batch ahead of whoever detects on them."""
@@ -54,6 +52,10 @@ class Model:
     def suggestions(self, detected: Boxes) -> Boxes:
         """Those of the detected boxes that an annotator is shown."""
         return one_class_each(detected.above(self.threshold))[:MOST_SUGGESTIONS]
+
+    @torch.no_grad()
+    def _candidates(self, part: ImageFile) -> Boxes:
+        return self.network.candidates(self.detector.plain_view(part))
 
     def save(self, folder: Path | str) -> None:
         """Write the model as a folder, in place of any model there."""

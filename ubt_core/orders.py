@@ -5,9 +5,6 @@ from enum import StrEnum
 
 class Order(StrEnum):
     COMBINED = "combined"
-    PER_BOX = "per-box"
-    BALANCED = "balanced"
-    SPARSE = "sparse"
     UNCERTAINTY = "uncertainty"
     RANDOM = "random"
 

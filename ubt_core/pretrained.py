@@ -8,7 +8,8 @@ import torch
 from pydantic import BaseModel
 
 from ubt_core.boxes import Boxes
-from ubt_core.data.images import ImageFile, read_image
+from ubt_core.data.image_file import ImageFile
+from ubt_core.data.images import read_image
 from ubt_core.device import best_device
 from ubt_core.errors import UserError
 from ubt_core.files import read_json

@@ -6,7 +6,7 @@ import numpy as np
 
 from ubt_core.boxes import Boxes, Floats
 from ubt_core.data.held_out import is_reserved
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.detectors.suppression import one_class_each
 from ubt_core.learner import Learner
 from ubt_core.model import Model
@@ -14,7 +14,7 @@ from ubt_core.orders import DEFAULT_ORDER, Order
 from ubt_core.usefulness import USEFULNESS, Sighting, Survey, disputes
 
 LEAST_SCORE = 0.2
-SHORTLIST = 64
+SHORTLIST = 48
 """The most images that are scored afresh for one pick, however large the pool."""
 SLOW_SHORTLIST = 12
 COMPARED = 200

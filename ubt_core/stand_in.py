@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ubt_core.boxes import Boxes
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example
 from ubt_core.detectors.suppression import one_class_each, suppress_duplicates
 from ubt_core.evaluation.edits import Review

@@ -2,13 +2,13 @@
 
 import io
 import os
-import sqlite3
 import sys
 
 import typer
 
 from backend.cli import console, exporting, offline, project, serving, simulating
-from ubt_core.errors import UserError, describe
+from backend.errors import MENDABLE
+from ubt_core.errors import describe
 
 app = typer.Typer(
     help="Label boxes in Label Studio with a model that learns from every correction.",
@@ -29,6 +29,6 @@ def main() -> None:
     console.show_warnings()
     try:
         app(prog_name="ubt")
-    except (UserError, OSError, sqlite3.OperationalError) as error:
+    except MENDABLE as error:
         print(f"Error: {describe(error)}", file=sys.stderr)
         sys.exit(1)

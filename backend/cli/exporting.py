@@ -1,7 +1,6 @@
 """Commands that hand the work over."""
 
 import logging
-import sqlite3
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,8 +8,9 @@ from typer import Argument, Option, Typer
 
 from backend.cli.console import print_left_out, progress_bars
 from backend.cli.options import DEFAULT_WORKSPACE, WorkspaceFolder
+from backend.errors import MENDABLE
 from backend.wording import ago
-from ubt_core.errors import UserError, describe
+from ubt_core.errors import describe
 from ubt_core.progress import Progress, stage, tracked
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def export(
     with progress_bars() as progress:
         try:
             _catch_up(opened, progress, fetch_open=suggested is not None)
-        except (UserError, OSError, sqlite3.OperationalError) as error:
+        except MENDABLE as error:
             log.warning("Using the labels as last synced. %s", describe(error))
         contents, extra = export(opened, out, suggested, progress)
     print_left_out(contents.faults, "the export's README.md")

@@ -36,6 +36,10 @@ Config = Annotated[
 Weights = Annotated[
     Path | None, Option(metavar="FILE", help="For detectron2: a checkpoint to start from.")
 ]
+Pretrained = Annotated[
+    str | None, Option(metavar="NAME", help="A detector from the model hub, for the first boxes.")
+]
+NoPretrained = Annotated[bool, Option("--no-pretrained", help="Use no such detector.")]
 Device = Annotated[
     str,
     Option(
@@ -62,3 +66,10 @@ def detector_options(
         raise UserError(f"There is no weights file {weights}. Check the path.")
     given = {"backbone": backbone, "config": config, "weights": weights}
     return {name: absolute(str(value)) for name, value in given.items() if value}
+
+
+def chosen_pretrained(name: str | None, refused: bool) -> str | None:
+    """Empty for none, and None if neither option was given."""
+    if name and refused:
+        raise UserError("Give --pretrained or --no-pretrained, not both.")
+    return "" if refused else name

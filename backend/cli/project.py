@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from backend.cli.console import print_left_out
+from backend.cli.console import print_left_out, progress_bars
 from backend.cli.options import DEFAULT_WORKSPACE, WorkspaceFolder
 from backend.wording import ago, duration, percent
 from ubt_core.errors import UserError
@@ -88,13 +88,12 @@ def rename(
 ) -> None:
     """Give a class a new name. Its id, its boxes and what was learned of it stay."""
     from backend.store.facts import Schema
-    from backend.studio.interface import renamed
-    from backend.studio.sync import note_change
+    from backend.studio.schema import renamed
     from backend.workspace import Workspace
 
     with Workspace.open(workspace).store() as store, store.transaction():
         store.put(renamed(store.get(Schema), old, new))
-        note_change(store)
+        store.note_change()
     print(f"Boxes labelled {old} or {new} are now one class, exported as {new}.")
 
 
@@ -109,7 +108,9 @@ def restore(
     from backend.workspace import Workspace
 
     opened = Workspace.open(workspace)
-    print(f"Restored {restore(opened, Studio.of(opened), backup)} annotations.")
+    with progress_bars() as progress:
+        count = restore(opened, Studio.of(opened), backup, progress)
+    print(f"Restored {count} annotations.")
 
 
 @commands.command()

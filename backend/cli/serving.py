@@ -21,11 +21,14 @@ from backend.cli.options import (
     Device,
     Images,
     NoBrowser,
+    NoPretrained,
     Port,
+    Pretrained,
     StudioPort,
     Weights,
     WorkspaceFolder,
     absolute,
+    chosen_pretrained,
     detector_options,
 )
 from ubt_core.errors import UserError
@@ -42,10 +45,6 @@ Host = Annotated[
 ]
 ChosenDetector = Annotated[str | None, DETECTOR]
 ChosenRecipe = Annotated[str | None, RECIPE]
-Pretrained = Annotated[
-    str | None, Option(metavar="NAME", help="A detector from the model hub, for the first boxes.")
-]
-NoPretrained = Annotated[bool, Option("--no-pretrained", help="Use no such detector.")]
 Launcher = Annotated[
     str | None, Option(metavar="COMMAND", help="Runs the rounds, as torchrun does. '' for none.")
 ]
@@ -184,10 +183,9 @@ def _choices(
 ) -> "Choices":
     from backend.choices import Choices
 
-    if pretrained and no_pretrained:
-        raise UserError("Give --pretrained or --no-pretrained, not both.")
     recipe = recipe and absolute(recipe)
-    return Choices(detector, options, recipe, launcher, "" if no_pretrained else pretrained)
+    pretrained = chosen_pretrained(pretrained, no_pretrained)
+    return Choices(detector, options, recipe, launcher, pretrained)
 
 
 def _serve(

@@ -13,9 +13,12 @@ from backend.cli.options import (
     DetectorName,
     Device,
     Images,
+    NoPretrained,
+    Pretrained,
     RecipeName,
     Seed,
     Weights,
+    chosen_pretrained,
     detector_options,
 )
 from backend.wording import percent
@@ -51,10 +54,8 @@ def simulate(
     config: Config = None,
     weights: Weights = None,
     device: Device = "auto",
-    pretrained: Annotated[
-        str, Option(metavar="NAME", help="The detector that pre-fills classes it knows.")
-    ] = DETR,
-    no_pretrained: Annotated[bool, Option("--no-pretrained", help="Use no such detector.")] = False,
+    pretrained: Pretrained = None,
+    no_pretrained: NoPretrained = False,
     known_as: Annotated[
         list[str] | None,
         Option(metavar="CLASS=NAME", help="That detector's name for a class, as penguin=bird."),
@@ -67,6 +68,7 @@ def simulate(
     from ubt_core.curves import require_drawable
     from ubt_core.data.formats.coco import write_coco
 
+    chosen = chosen_pretrained(pretrained, no_pretrained)
     if plot:
         require_drawable(plot)
     with progress_bars() as progress:
@@ -80,7 +82,7 @@ def simulate(
             recipe=recipe,
             detector=detector,
             detector_options=detector_options(backbone, config, weights),
-            pretrained=None if no_pretrained else pretrained,
+            pretrained=DETR if chosen is None else chosen,
             known_as=predicted_values(known_as or []),
             seed=seed,
             progress=progress,

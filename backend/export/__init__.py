@@ -38,10 +38,12 @@ def _write(
     workspace: Workspace, folder: Path, precision: float | None, progress: Progress
 ) -> tuple[Contents, str | None]:
     with workspace.store() as store:
+        if precision is not None:
+            from backend.export.suggested import require_held_out, write_suggested  # brings torch
+
+            require_held_out(sum(task.state == "labelled" for task in store.tasks.held_out()))
         contents, suggested = write_dataset(store, folder, progress), None
         if precision is not None:
-            from backend.export.suggested import write_suggested  # brings torch
-
             suggested = write_suggested(workspace, store, contents, folder, precision, progress)
         (folder / "README.md").write_text(data_card(store, contents, suggested), encoding="utf-8")
     names = _files_in(folder)

@@ -16,10 +16,11 @@ from backend.studio.annotations import origins
 from ubt_core.boxes import Boxes
 from ubt_core.data.formats.coco import coco_document, write_coco
 from ubt_core.data.formats.yolo import yolo_text
-from ubt_core.data.images import ImageFile, file_digest, write_upright_copy
+from ubt_core.data.image_file import ImageFile
+from ubt_core.data.images import file_digest, write_upright_copy
 from ubt_core.data.splits import Side, assign_sides
 from ubt_core.errors import ImageError, UserError
-from ubt_core.progress import Progress, tracked
+from ubt_core.progress import Progress, stage, tracked
 
 
 @dataclass
@@ -36,7 +37,8 @@ class Contents:
 
 def write_dataset(store: Store, folder: Path, progress: Progress) -> Contents:
     contents = Contents(store.get(Schema).class_names)
-    labels = sorted(read_labels(store), key=lambda label: label.task.id)
+    with stage("Reading labels", progress):
+        labels = sorted(read_labels(store), key=lambda label: label.task.id)
     for task in store.tasks.labelled_but_unusable():
         reason = task.problem or "its image was never fetched; export while the assistant runs"
         contents.faults.append((f"task {task.id}", reason))
@@ -57,8 +59,9 @@ def write_dataset(store: Store, folder: Path, progress: Progress) -> Contents:
     contents.sides = _sides(store, contents)
     for side in sorted({"train", "val"} - set(contents.sides.values())):
         contents.faults.append((f"the {side} side", "the images are too few or too alike to split"))
-    _write_coco_files(store, contents, folder / "annotations")
-    _write_yolo(contents, folder)
+    with stage("Writing labels", progress):
+        _write_coco_files(store, contents, folder / "annotations")
+        _write_yolo(contents, folder)
     return contents
 
 

@@ -9,12 +9,21 @@ from backend.versions import Versions
 from backend.workspace import Workspace
 from ubt_core.data.formats.coco import coco_document, write_coco
 from ubt_core.data.held_out import ENOUGH_HELD_OUT
+from ubt_core.detectors.suppression import one_class_each
 from ubt_core.errors import ImageError, UserError
 from ubt_core.evaluation.edits import Review
 from ubt_core.evaluation.outlook import outlook
 from ubt_core.model import Model
 from ubt_core.progress import Progress, tracked
 from ubt_core.training.threshold import threshold_for_precision
+
+
+def require_held_out(count: int) -> None:
+    if count < ENOUGH_HELD_OUT:
+        raise UserError(
+            f"Measuring precision takes {ENOUGH_HELD_OUT} held-out images, and there are "
+            f"{count}. Label about 45 images first, or leave out --suggested."
+        )
 
 
 def write_suggested(
@@ -27,11 +36,7 @@ def write_suggested(
 ) -> str:
     """Write `suggested/`, and return a sentence on what it holds."""
     held_out = [label.example for label in contents.labels if label.task.held_out]
-    if len(held_out) < ENOUGH_HELD_OUT:
-        raise UserError(
-            f"Measuring precision takes {ENOUGH_HELD_OUT} held-out images, and there are "
-            f"{len(held_out)}. Label about 45 images first, or leave out --suggested."
-        )
+    require_held_out(len(held_out))
     model = Model.load(Versions(workspace, store).served_path(), workspace.features)
     detected = [model.detect(example.image) for example in held_out]
     found = [replace(model, threshold=0.0).suggestions(boxes) for boxes in detected]
@@ -46,15 +51,16 @@ def write_suggested(
 
     images = {}
     tasks = [*store.tasks.in_state("open"), *store.tasks.in_state("unreviewed")]
-    for task in tracked(tasks, "Predicting", progress):
-        if not task.image:
-            contents.faults.append((f"task {task.id}", "no suggestions: its image is not at hand"))
-            continue
+    absent = "no suggestions: its image is not at hand"
+    contents.faults += [(f"task {task.id}", absent) for task in tasks if not task.image]
+    files = {task.id: task.image for task in tasks if task.image}
+    ids = tracked(list(files), "Predicting", progress)
+    for id_, image in zip(ids, model.ahead(list(files.values())), strict=True):
         try:
-            copy_image(task.image, folder / "suggested/images")
-            images[task.id] = task.image, model.suggestions(model.detect(task.image))
+            copy_image(image, folder / "suggested/images")
+            images[id_] = image, one_class_each(model.detect(image).above(threshold))
         except ImageError as error:
-            contents.faults.append((task.image.name, f"no suggestions: {error.reason}"))
+            contents.faults.append((image.name, f"no suggestions: {error.reason}"))
     document = coco_document(model.classes, images, scores=True)
     document["info"] |= {
         "description": "Model-labelled boxes that nobody has reviewed",

@@ -6,14 +6,16 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from backend.store.efforts import Efforts
-from backend.store.facts import Fact, Round
+from backend.store.facts import Fact, Round, SyncMark
 from backend.store.images import Images
-from backend.store.prefills import Prefills
 from backend.store.tasks import Tasks
 from ubt_core.errors import UserError
+
+if TYPE_CHECKING:
+    from backend.store.prefills import Prefills
 
 FORMAT_VERSION = 2
 FORMATS = Path(__file__).with_name("formats")
@@ -51,7 +53,12 @@ class Store:
         self.images = Images(self._db, self.folder)
         self.tasks = Tasks(self._db, self.images)
         self.efforts = Efforts(self._db)
-        self.prefills = Prefills(self._db)
+
+    @property
+    def prefills(self) -> Prefills:
+        from backend.store.prefills import Prefills  # brings numpy, which `ubt status` can spare
+
+        return Prefills(self._db)
 
     def __enter__(self) -> Store:
         return self
@@ -85,6 +92,11 @@ class Store:
             fact = self.get(kind)
             yield fact
             self.put(fact)
+
+    def note_change(self) -> None:
+        """Tell the worker that what it learns from is different now."""
+        with self.editing(SyncMark) as mark:
+            mark.revision += 1
 
     def add_round(self, round_: Round) -> None:
         values = round_.number, round_.labels_seen, not round_.refusal, round_.model_dump_json()

@@ -65,6 +65,13 @@ class Comparison(Fact):
     supervised_ap: float = 0
 
 
+class Contest(Fact):
+    """`StandIn.leads`, and the detector that they were measured against."""
+
+    detector: str | None = None
+    leads: dict[int, float] = {}
+
+
 class Label(BaseModel):
     """A class as the labelling interface offers it."""
 
@@ -104,8 +111,8 @@ class Schema(Fact):
 
     def offered(self) -> dict[int, Label]:
         """The label of each class that annotators can still choose."""
-        numbers = self.class_numbers()
-        current_last = sorted(self.labels, key=lambda label: label.name in self.class_names)
+        numbers, names = self.class_numbers(), set(self.class_names)
+        current_last = sorted(self.labels, key=lambda label: label.name in names)
         return {numbers[label.name]: label for label in current_last}
 
 
@@ -125,6 +132,8 @@ class Served(Fact):
     """The model whose boxes annotators get, and how far its queue has been written."""
 
     version: int | None = None
+    standing_in: bool = False
+    """Whether a pretrained detector gives boxes, which it does before any version."""
     edition: int = 1
     queued: int = 0
     capped: int = 0

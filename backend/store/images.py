@@ -1,12 +1,17 @@
 """The `images` table."""
 
+from __future__ import annotations
+
 import json
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ubt_core.data.images import ImageFile
-from ubt_core.data.splits import Side
+from ubt_core.data.image_file import ImageFile
+
+if TYPE_CHECKING:
+    from ubt_core.data.splits import Side
 
 
 class Images:
@@ -100,6 +105,15 @@ class Images:
                WHERE stamp IS NOT NULL AND problem IS NULL AND NOT had_task"""
         )
         return {by_digest[digest]: source for digest, source in rows if digest in by_digest}
+
+    def hand_over(self, old: str, new: str) -> None:
+        """A moved file takes the place of its old self."""
+        self._db.execute(
+            """UPDATE images SET had_task = 1, imported_classes =
+                 (SELECT imported_classes FROM images WHERE source = ?) WHERE source = ?""",
+            [old, new],
+        )
+        self.forget(old)
 
     def present_source(self, source: str, digest: str | None) -> str:
         """The source under which an image is known now, as its file may have moved."""

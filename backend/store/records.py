@@ -1,12 +1,16 @@
 """What the store's rows mean."""
 
+from __future__ import annotations
+
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from ubt_core.boxes import Boxes
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
+
+if TYPE_CHECKING:
+    from ubt_core.boxes import Boxes
 
 State = Literal["open", "labelled", "skipped", "unreviewed"]
 """`unreviewed` tasks hold only annotations that Label Studio made in bulk from predictions."""

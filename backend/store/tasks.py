@@ -81,9 +81,10 @@ class Tasks:
     def in_state(self, state: State) -> Iterator[Task]:
         return self._select("state = ? ORDER BY id", state)
 
-    def labelled_without_image(self) -> list[Task]:
-        """Those whose image nobody has tried to fetch yet."""
-        return list(self._select("state = 'labelled' AND name IS NULL"))
+    def labelled_without_image(self, most: int = -1) -> list[Task]:
+        """Those whose image nobody has tried to fetch yet, newest first."""
+        condition = "state = 'labelled' AND name IS NULL ORDER BY updated_at DESC LIMIT ?"
+        return list(self._select(condition, most))
 
     def labelled_but_unusable(self) -> list[Task]:
         return list(self._select("state = 'labelled' AND (name IS NULL OR problem IS NOT NULL)"))

@@ -57,8 +57,8 @@ def detach_backend(store: Store, studio: Studio) -> None:
     with explained(studio.url):
         for webhook in our_webhooks(studio, store.get(Link).backend_url):
             api.webhooks.delete(webhook.id)
-        for backend in _our_backends(studio):
-            api.ml.delete(backend)
+        for backend in our_backends(studio):
+            api.ml.delete(backend.id)
         studio.remove_predictions()
         instructions = api.projects.get(studio.project).expert_instruction or ""
         settings = store.get(Borrowed).settings or {}
@@ -91,7 +91,7 @@ def _connect(studio: Studio, backend_url: str, secret: str) -> None:
         "basic_auth_user": BACKEND_USER,
         "basic_auth_pass": secret,
     }
-    ours = _our_backends(studio)
+    ours = [backend.id for backend in our_backends(studio)]
     try:
         with explained(studio.url):
             if ours:
@@ -100,7 +100,7 @@ def _connect(studio: Studio, backend_url: str, secret: str) -> None:
                 studio.api.ml.create(**connection)
     except StudioError as error:
         with explained(studio.url):
-            for half_made in set(_our_backends(studio)) - set(ours):
+            for half_made in {backend.id for backend in our_backends(studio)} - set(ours):
                 studio.api.ml.delete(half_made)
         if "reserved network address" in str(error):
             raise StudioError(
@@ -138,10 +138,11 @@ def _point_webhook(studio: Studio, backend_url: str, former_url: str | None, sec
         log.warning("There is no webhook, so corrections arrive a few seconds late. %s", DOT_NEEDED)
 
 
-def _our_backends(studio: Studio) -> list[int]:
+def our_backends(studio: Studio) -> list[Any]:
+    """Asking makes Label Studio call each one, so their states are current."""
     with explained(studio.url):
         backends = studio.api.ml.list(project=studio.project)
-    return [backend.id for backend in backends if backend.title == MODEL_VERSION and backend.id]
+    return [backend for backend in backends if backend.title == MODEL_VERSION]
 
 
 def our_webhooks(studio: Studio, *backend_urls: str | None) -> list[Any]:

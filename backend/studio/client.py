@@ -23,7 +23,7 @@ IDS_PER_REQUEST = 200
 SUMMARY_FIELDS = "id,data,updated_at,total_annotations,cancelled_annotations"
 ANNOTATION_FIELDS = (
     "annotations,result,was_cancelled,ground_truth,lead_time,completed_by,parent_prediction,"
-    "created_at,draft_created_at"
+    "created_at,draft_created_at,import_id"
 )
 
 Json = dict[str, Any]
@@ -120,9 +120,8 @@ class Studio:
         with explained(self.url):
             self.api.projects.import_tasks(self.project, request=tasks)  # type: ignore[arg-type]
 
-    def add_annotation(self, task_id: int, result: Sequence[Json]) -> None:
-        with explained(self.url):
-            self.api.annotations.create(task_id, result=result)
+    def add_annotation(self, task_id: int, **fields: Any) -> None:
+        self._call("POST", f"/api/tasks/{task_id}/annotations/", json=fields)
 
     def set_data(self, key: str, values: Mapping[int, str | None]) -> None:
         """Set one key in each task's data, or with None remove it. The others stay."""

@@ -10,10 +10,10 @@ from backend.store.database import Store
 from backend.store.facts import Link, Schema
 from backend.studio.client import Json, Studio
 from backend.studio.regions import imported_regions
-from backend.studio.sync import note_change, sync
+from backend.studio.sync import sync
 from backend.workspace import Workspace
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.images import (
-    ImageFile,
     browsers_show,
     find_images,
     inspect_image,
@@ -23,9 +23,13 @@ from ubt_core.data.images import (
 from ubt_core.data.pool import Targets
 from ubt_core.errors import ImageError, UserError
 from ubt_core.files import staged
+from ubt_core.progress import batches
 
 LOCAL_FILES = "/data/local-files/?d=images/"
 BATCH = 200
+LEAST_BATCH = 4
+BATCH_SECONDS = 2.0
+"""Large files are checked in smaller batches, so that progress shows."""
 TASKS_A_REQUEST = 1000
 FIRST_TASKS_SECONDS = 10
 
@@ -60,8 +64,10 @@ def check_folder(workspace: Workspace, store: Store, folder: Path) -> Iterator[f
     for source in known.keys() - {source_of(name) for name in stamps}:
         _mark_missing(workspace, store, source, known[source])
     changed = [name for name, stamp in stamps.items() if known.get(source_of(name)) != stamp]
-    for start in range(0, len(changed), BATCH):
-        images, problems = inspect_images(folder, changed[start : start + BATCH])
+    done, size = 0, LEAST_BATCH
+    while names := changed[done : done + size]:
+        started = time.monotonic()
+        images, problems = inspect_images(folder, names)
         for image in images:
             _serve(image, workspace.served_images / image.name)
         with store.transaction():
@@ -72,8 +78,11 @@ def check_folder(workspace: Workspace, store: Store, folder: Path) -> Iterator[f
                 store.images.put_problem(
                     source_of(name), name, folder / name, problem, stamps[name]
                 )
-            note_change(store)
-        yield min((start + BATCH) / len(changed), 1.0)
+            store.note_change()
+        done += len(names)
+        is_quick = time.monotonic() - started < BATCH_SECONDS / 2
+        size = min(2 * size, BATCH) if is_quick else max(size // 2, LEAST_BATCH)
+        yield done / len(changed)
 
 
 def add_tasks(
@@ -93,24 +102,25 @@ def add_tasks(
     sync(workspace, studio, wait=True)  # a crash may have left tasks that we do not know
     schema = store.get(Schema)
     if moved := store.images.moved():  # the task, and its labels, follow the file
-        for old, new in moved.items():
-            studio.set_data(
-                schema.data_key, {task.id: new for task in store.tasks.with_source(old)}
-            )
-            store.images.mark_had_task([new])
-            store.images.forget(old)
+        for done, batch in enumerate(batches(list(moved.items()), BATCH)):
+            yield done * BATCH / len(moved)
+            sources = {t.id: new for old, new in batch for t in store.tasks.with_source(old)}
+            studio.set_data(schema.data_key, sources)
+            with store.transaction():
+                for old, new in batch:
+                    store.images.hand_over(old, new)
         sync(workspace, studio, wait=True)
-    sources = store.images.without_task()
-    for start in range(0, len(sources), TASKS_A_REQUEST):
+    requests = batches(store.images.without_task(), TASKS_A_REQUEST)
+    for done, request in enumerate(requests, start=1):
         tasks: list[Json] = []
-        for source in sources[start : start + TASKS_A_REQUEST]:
+        for source in request:
             tasks.append({"data": {schema.data_key: source}})
             if source in labels:
                 result = imported_regions(labels[source], schema)
                 tasks[-1]["annotations"] = [{"result": result, "ground_truth": False}]
         studio.add_tasks(tasks)
         sync(workspace, studio, wait=True)
-        yield min((start + TASKS_A_REQUEST) / len(sources), 1.0)
+        yield done / len(requests)
         if not labels and time.monotonic() > deadline:
             return
 
@@ -139,7 +149,7 @@ def _mark_missing(workspace: Workspace, store: Store, source: str, stamp: str) -
     (workspace.served_images / name).unlink(missing_ok=True)
     if store.images.had_task(source):
         store.images.mark_missing(source)
-        note_change(store)
+        store.note_change()
     else:
         store.images.forget(source)
 

@@ -40,6 +40,6 @@ def label_open_tasks(
     for done, (source, targets) in enumerate(labels.items(), start=1):
         for task in store.tasks.with_source(source)[:1]:
             if task.state == "open":
-                studio.add_annotation(task.id, imported_regions(targets, schema))
+                studio.add_annotation(task.id, result=imported_regions(targets, schema))
         store.images.note_import([source], numbers)
         yield done / len(labels)

@@ -13,7 +13,7 @@ from backend.store.database import Store
 from backend.store.facts import Schema, SyncMark
 from backend.studio.annotations import effort, settle, shown_prefill
 from backend.studio.client import Json, Studio
-from backend.studio.interface import updated_schema
+from backend.studio.schema import updated_schema
 from backend.workspace import Workspace
 from ubt_core.errors import UserError, describe
 
@@ -53,13 +53,7 @@ def sync_schema(store: Store, studio: Studio) -> None:
         before = store.get(Schema)
         if (schema := updated_schema(before, controls, time.time())) != before:
             store.put(schema)
-            note_change(store)
-
-
-def note_change(store: Store) -> None:
-    """Tell the worker that what it learns from is different now."""
-    with store.editing(SyncMark) as mark:
-        mark.revision += 1
+            store.note_change()
 
 
 class _Follower:
@@ -122,7 +116,7 @@ class _Follower:
             with store.transaction():
                 schema = store.get(Schema)
                 if sum(_store_task(store, task, schema) for task in tasks):
-                    note_change(store)
+                    store.note_change()
 
 
 def _store_task(store: Store, task: Json, schema: Schema) -> bool:

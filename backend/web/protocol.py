@@ -62,7 +62,8 @@ def protocol(workspace: Workspace) -> Blueprint:
 
     def await_boxes(store: Store, ids: list[int]) -> None:
         """Give the worker a moment for unscored tasks. It publishes later those it misses."""
-        if store.get(Served).version is None:
+        served = store.get(Served)
+        if served.version is None and not served.standing_in:
             return
         unscored = [id_ for id_ in ids if not store.prefills.latest(id_)]
         awaited = unscored[:MOST_AWAITED_TASKS]

@@ -6,15 +6,11 @@ import sys
 import threading
 from pathlib import Path
 
+from backend.processes import exit_with_parent
 from backend.worker.clerk import Clerk
 from backend.workspace import Workspace
 
 NICENESS = 10
-
-
-def exit_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(0)  # every write is atomic, so any moment is a safe one
 
 
 def exit_on_crash(crash: threading.ExceptHookArgs) -> None:

@@ -6,12 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from backend.backups import back_up
+from backend.errors import MENDABLE
+from backend.reporting import Reporter
 from backend.store.facts import Link
 from backend.studio.client import Studio
 from backend.studio.folder import add_tasks, check_folder
 from backend.studio.reserve import fill_reserve
-from backend.studio.sync import note_change, sync
-from backend.worker.reporting import MENDABLE, Reporter
+from backend.studio.sync import sync
 from backend.workspace import Workspace
 
 POLL_SECONDS = 5
@@ -61,7 +62,7 @@ class Clerk:
         if time.monotonic() > self._next_backup:
             back_up(self._workspace)
             if self._store.images.retry_downloads():
-                note_change(self._store)
+                self._store.note_change()
             self._next_backup = time.monotonic() + CHORE_SECONDS
         if (started := time.monotonic()) > self._next_audit:
             sync(self._workspace, self._studio, full=True)

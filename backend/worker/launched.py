@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from backend.worker.__main__ import exit_with_parent
+from backend.processes import exit_with_parent
 from backend.worker.launching import Assignment, Exchange
 from ubt_core import distributed
 from ubt_core.detectors.registry import detector_named

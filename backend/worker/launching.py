@@ -58,27 +58,27 @@ class Exchange:
             return pickle.loads((self.folder / note).read_bytes())
 
 
-class LaunchedLearner(Learner):
-    """Goes on from `learner`. If a process dies, the round is refused and the model stays."""
+class Launcher:
+    """Runs a learner's rounds. If a process dies, the round is refused and the model stays."""
 
-    def __init__(self, learner: Learner, launcher: str, workspace: Workspace) -> None:
-        vars(self).update(vars(learner))
-        self._command = [*launcher_command(launcher), "-m", "backend.worker.launched"]
-        self._workspace = workspace
+    def __init__(self, learner: Learner, command: str, workspace: Workspace) -> None:
+        self._learner, self._workspace = learner, workspace
+        self._command = [*launcher_command(command), "-m", "backend.worker.launched"]
 
     def round(
         self, pool: Pool, length: Length, most_augmented: int | None = None
     ) -> Generator[tuple[str, float], None, Verdict]:
+        learner = self._learner
         cache, log = self._workspace.features, self._workspace.logs / "launcher.log"
         exchange = Exchange(self._workspace.root / "launch")
         remove(exchange.folder)
         exchange.folder.mkdir()
         try:
-            name, settings = self.detector.name, self.detector.save(exchange.folder)
-            work = self.recipe, self.history, pool, length, most_augmented
+            name, settings = learner.detector.name, learner.detector.save(exchange.folder)
+            work = learner.recipe, learner.history, pool, length, most_augmented
             exchange.write("assignment", Assignment(name, settings, cache, *work))
-            if self.model:
-                self.save(exchange.start)
+            if learner.model:
+                learner.save(exchange.start)
             with Child("The launcher", [*self._command, exchange.folder], os.environ, log) as child:
                 while child.is_alive:
                     yield exchange.read("progress") or ("Starting the launcher", 0.0)
@@ -87,10 +87,10 @@ class LaunchedLearner(Learner):
                 raise ImageError(*broken)
             if not (outcome := exchange.read("outcome")):
                 return Verdict(f"a launched process failed; see {log}")
-            verdict, self.history = outcome
+            verdict, learner.history = outcome
             if not verdict.refusal:
-                model = replace(Model.load(exchange.end, cache), detector=self.detector)
-                self.adopt(model, exchange.end)
+                model = replace(Model.load(exchange.end, cache), detector=learner.detector)
+                learner.adopt(model, exchange.end)
             return verdict
         finally:
             remove(exchange.folder)

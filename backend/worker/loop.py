@@ -5,6 +5,7 @@ import sqlite3
 import time
 from contextlib import suppress
 
+from backend.reporting import Reporter
 from backend.store.database import Store
 from backend.store.facts import Controls
 from backend.studio.client import Studio
@@ -13,7 +14,6 @@ from backend.worker.cores import CoreShare
 from backend.worker.opening import open_learner
 from backend.worker.pools import Pools
 from backend.worker.queue import Queue
-from backend.worker.reporting import Reporter
 from backend.worker.review import Reviewer
 from backend.worker.rounds import InterruptedWork, Rounds
 from backend.worker.standing_in import StandingIn
@@ -86,7 +86,8 @@ class Worker:
         self._asked = False
         if self._workspace.mailbox.take("train"):
             self._asked = True
-            sync(self._workspace, self._studio)
+            with self._reporter.surviving("sync"):
+                sync(self._workspace, self._studio)
             self._pools.invalidate()
             self._attend()
         elif self._store.get(Controls).paused:

@@ -2,12 +2,11 @@
 
 from itertools import islice
 
+from backend.reporting import Reporter
 from backend.store.database import Store
 from backend.store.facts import Setup
 from backend.versions import Versions
-from backend.worker.launching import LaunchedLearner
 from backend.worker.pools import Pools
-from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
 from ubt_core.detectors.fast.detector import PROJECTION_IMAGES
 from ubt_core.detectors.registry import detector_named
@@ -27,9 +26,6 @@ def open_learner(
     setup = store.get(Setup)
     recipe, kind = recipe_named(setup.recipe), detector_named(setup.detector)
 
-    def launched(learner: Learner) -> Learner:
-        return LaunchedLearner(learner, setup.launcher, workspace) if setup.launcher else learner
-
     versions = Versions(workspace, store)
     for version in versions.newest_first():
         try:
@@ -39,7 +35,7 @@ def open_learner(
         except UserError:
             reporter.problem("models", f"Model {version} is damaged, and was passed over.")
         else:
-            return launched(learner), version
+            return learner, version
 
     pools.refresh(at_once=True)
     tasks = [*islice(pools.open.values(), PROJECTION_IMAGES)]
@@ -49,7 +45,7 @@ def open_learner(
         return None
     reporter.activity("Preparing the detector")
     detector = kind.for_images(images, workspace.features, **setup.detector_options)
-    return launched(Learner(detector, recipe)), None
+    return Learner(detector, recipe), None
 
 
 def _is_chosen(card: Card, setup: Setup) -> bool:

@@ -11,9 +11,10 @@ from backend.store.records import Task
 from backend.studio.client import Studio
 from backend.studio.downloads import with_image
 from backend.workspace import Workspace
+from ubt_core.boxes import Integers
 from ubt_core.data.held_out import is_reserved
-from ubt_core.data.images import ImageFile
-from ubt_core.data.pool import Pool
+from ubt_core.data.image_file import ImageFile
+from ubt_core.data.pool import Pool, balanced_places
 from ubt_core.learner import Learner
 
 WORKING_SET = 1500
@@ -35,6 +36,7 @@ class Pools:
         self._revision: object = None
         self._checked_at = self._cache_seen_at = 0.0
         self._labels = Labels(store)
+        self._studied: list[Labelled] = []
         self._in_play: set[str] = set()
         self._embedded: set[str] = set()
         self.learner: Learner | None = None
@@ -63,7 +65,8 @@ class Pools:
                 x.example.fingerprint for x in self.labels
             )
             self.open = self._sample()
-            labels = self.labels[-self._working_set :] + [x for x in self.labels if x.task.held_out]
+            self._studied = _studied(self.labels, self._working_set)
+            labels = self._studied + [x for x in self.labels if x.task.held_out]
             tasks = [*self.open.values(), *(label.task for label in labels)]
             self._in_play = {task.image.digest for task in tasks if task.image}
             self._embedded &= self._in_play
@@ -87,7 +90,7 @@ class Pools:
 
     def fetch_labelled(self) -> Iterator[float]:
         """Download the images of some labelled tasks that lack theirs. Yields the share done."""
-        lacking = self._store.tasks.labelled_without_image()[:NEW_LABELS_A_ROUND]
+        lacking = self._store.tasks.labelled_without_image(NEW_LABELS_A_ROUND)
         for done, task in enumerate(lacking, start=1):
             self.fetched(task)
             yield done / len(lacking)
@@ -124,15 +127,18 @@ class Pools:
 
     def waiting_labels(self) -> Sequence[Labelled]:
         """Those that are not embedded yet, oldest first."""
-        return [
-            x for x in self.labels[-self._working_set :] if not self.is_embedded(x.example.image)
-        ]
+        return [label for label in self._studied if not self.is_embedded(label.example.image)]
+
+    def box_counts(self) -> Integers:
+        """For each class, over all the labels that could be trained on."""
+        examples = [label.example for label in self.labels if not label.task.held_out]
+        return Pool(self.schema.class_names, examples).box_counts
 
     def training_pool(self) -> Pool:
         """What a round learns from. Skipped images are no part of it."""
         boxes_last = sorted(self.waiting_labels(), key=lambda x: len(x.reading.boxes) > 0)
         later = {label.task.id for label in boxes_last[:-NEW_LABELS_A_ROUND]}
-        labels = [x for x in self.labels[-self._working_set :] if x.task.id not in later]
+        labels = [x for x in self._studied if x.task.id not in later]
         return Pool.apart(
             self.schema.class_names,
             labelled=[label.example for label in labels if not label.task.held_out],
@@ -163,6 +169,18 @@ class Pools:
             if not self.is_embedded(task.image) and not thorough:
                 break
         return self._embedded
+
+
+def _studied(labels: list[Labelled], most: int) -> list[Labelled]:
+    """The newest half of `most`, and an even share of older ones for each class, oldest first.
+
+    An import comes in the order of its file names, so the newest alone may lack most classes.
+    """
+    if len(labels) <= most:
+        return labels
+    older, newest = labels[: -(most // 2)], labels[-(most // 2) :]
+    chosen = balanced_places([label.example for label in older], most - len(newest))
+    return [older[place] for place in chosen] + newest
 
 
 def _is_spare(task: Task) -> bool:

@@ -8,9 +8,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from backend.store.database import Store
 from backend.store.facts import Served
 from backend.store.records import Prefill, Task
+from backend.store.tasks import UNPUBLISHED
 from backend.studio.client import Studio
 from backend.studio.regions import prediction
 from backend.worker.pools import Pools
@@ -18,7 +21,7 @@ from backend.worker.standing_in import StandingIn
 from backend.workspace import Workspace
 from ubt_core.boxes import Boxes
 from ubt_core.data.held_out import ENOUGH_HELD_OUT, held_out_wanted, is_reserved
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Pool
 from ubt_core.model import MOST_SUGGESTIONS, Model
 from ubt_core.selection import COMPARED, Selector
@@ -28,6 +31,7 @@ SHORT_HEAD = 3
 """While a pretrained detector stands in, at a second or more an image."""
 REQUESTS_SHARE = 0.3
 """During a round, the share of the time that goes to tasks that `/predict` gave up on."""
+AFTER_A_FAILURE_SECONDS = 30
 HELD_OUT_GAP = 7
 """After an import many are due at once, and come at least this many images apart."""
 
@@ -69,7 +73,8 @@ class Queue:
 
     def open_edition(self, version: int | None) -> None:
         self._queued.clear()
-        self._served = Served(version=version, edition=self._served.edition + 1)
+        edition, standing_in = self._served.edition + 1, self._standing_in.is_active
+        self._served = Served(version=version, standing_in=standing_in, edition=edition)
         self._store.put(self._served)
 
     def answer_requests(self) -> None:
@@ -92,7 +97,9 @@ class Queue:
     def publish_a_request_in_passing(self) -> None:
         """Between training steps, so that neither requests nor the round can starve the other."""
         started = time.monotonic()
-        if started >= self._next_request_at and self.publish_a_request():
+        if started >= self._next_request_at:
+            self._next_request_at = started + AFTER_A_FAILURE_SECONDS
+            self.publish_a_request()
             self._next_request_at = started + (time.monotonic() - started) / REQUESTS_SHARE
 
     def top_up(self) -> None:
@@ -156,6 +163,8 @@ class Queue:
     def _draw_held_out(self) -> None:
         """Put the next held-out image at the very front, without boxes, once it is due."""
         drawn = self._store.tasks.held_out()
+        if bare := [t for t in drawn if t.state == "open" and t.edition <= UNPUBLISHED and t.image]:
+            self._publish(bare)  # `disconnect` took their predictions
         wanted = held_out_wanted(self._pools.submitted_count)
         if len(drawn) >= wanted or any(task.state == "open" for task in drawn):
             return
@@ -188,6 +197,7 @@ class Queue:
             served.capped += 1
         served.queued += 1
         place = priority(served.edition, served.queued)
+        shown = shown[np.isin(shown.classes, list(self._pools.schema.offered()))]
         kept = Boxes.join([shown, found[len(suggested) : 2 * MOST_SUGGESTIONS]])
         return self._store.prefills.add(task.id, served.version, place, kept, len(shown))
 

@@ -70,6 +70,8 @@ class Reviewer:
         return self._doubts.get(_key(label))
 
     def _doubt(self, label: Labelled, now: Boxes) -> Finding | None:
+        if label.task.held_out:  # mending only what the model disputes would flatter it
+            return None
         prefill = self._store.prefills.latest(label.task.id)
         before = prefill.boxes if prefill and prefill.version else None
         found = suspicion(label.example.targets, now, before)

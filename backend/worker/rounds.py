@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from backend.reporting import Reporter
 from backend.store.database import Store
 from backend.store.facts import Comparison, Controls, Round, Setup
 from backend.versions import Versions
+from backend.worker.launching import Launcher
 from backend.worker.pools import NEW_LABELS_A_ROUND, Pools
 from backend.worker.queue import HEAD, Queue
-from backend.worker.reporting import Reporter
 from backend.workspace import Workspace
 from ubt_core.comparison import with_and_without_unlabelled
 from ubt_core.data.held_out import ENOUGH_HELD_OUT, is_reserved
@@ -24,12 +25,12 @@ FIRST_ROUND_LABELS = 3
 FIRST_ROUND = Length(seconds=10, steps=120)
 LATER_ROUND = Length(seconds=10, steps=20)
 SETTLED_SECONDS = 120.0
-"""Training on unchanged labels stops after this long."""
+"""Training on unchanged labels stops this long after burn-in."""
 LONG_FIRST_ROUND = Length(seconds=90, steps=60)
 LONG_LATER_ROUND = Length(seconds=45, steps=10)
 LONG_SETTLED_SECONDS = 900.0
 """For a whole R-CNN, whose steps are slow, and for a launcher, which is slow to start."""
-COMPARISON = Length(seconds=60, steps=450)
+COMPARISON = Length(seconds=60, steps=100)
 POOL_GROWTH = 2
 """Images embedded each round, beyond those that labelling used up."""
 RESTING_POOL_GROWTH = 12
@@ -57,7 +58,9 @@ class Rounds:
         self._versions = Versions(workspace, store)
         self._learner, self._newest = learner, version
         self._last = store.last_round()
-        self._is_long = learner.detector.name != "fast" or bool(store.get(Setup).launcher)
+        launcher = store.get(Setup).launcher
+        self._round = Launcher(learner, launcher, workspace).round if launcher else learner.round
+        self._is_long = not learner.detector.is_light or bool(launcher)
         if not self.serve_chosen_model() and not self._serve_former_detector():
             queue.serve(learner.model, version)
 
@@ -117,7 +120,7 @@ class Rounds:
         if self._is_long:
             length = LONG_LATER_ROUND if learner.model else LONG_FIRST_ROUND
         augmented = AUGMENTED_A_ROUND * (3 if spent else 1)
-        verdict = finish(learner.round(pool, length, augmented), self._advance)
+        verdict = finish(self._round(pool, length, augmented), self._advance)
 
         number = self._versions.next_number()
         if not verdict.refusal:
@@ -129,10 +132,12 @@ class Rounds:
             finished_at=time.time(),
             labels_seen=labels_seen,
             labels_fingerprint=fingerprint,
-            seconds_on_these_labels=0 if backlog else spent + length.seconds,
+            seconds_on_these_labels=0
+            if backlog or verdict.is_burning_in
+            else spent + length.seconds,
             refusal=verdict.refusal,
             outlook=verdict.outlook,
-            box_counts=pool.box_counts.tolist(),
+            box_counts=pools.box_counts().tolist(),
             box_rates=pool.box_rates.tolist(),
             pseudo_rates=list(verdict.pseudo_rates),
         )

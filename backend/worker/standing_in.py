@@ -3,10 +3,8 @@
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from pydantic import Field
-
 from backend.store.database import Store
-from backend.store.facts import Fact, Setup
+from backend.store.facts import Contest, Setup
 from backend.store.records import Task
 from backend.worker.pools import Pools
 from ubt_core.boxes import Boxes
@@ -20,13 +18,6 @@ PATIENCE_SECONDS = 1.0
 """Enough to find files that are on disk. A download goes on beside the work."""
 
 log = logging.getLogger(__name__)
-
-
-class Contest(Fact):
-    """`StandIn.leads`, and the detector that they were measured against."""
-
-    detector: str | None = None
-    leads: dict[int, float] = Field(default_factory=dict)
 
 
 class StandingIn:

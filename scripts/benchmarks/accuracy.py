@@ -21,7 +21,7 @@ import torch
 
 from scripts.benchmarks import peer
 from scripts.benchmarks.accuracy_report import report
-from scripts.benchmarks.samples import sample
+from scripts.benchmarks.samples import PROJECTED_ON, sample
 from ubt_core.api.inputs import feature_cache
 from ubt_core.api.models import RCNN_BURN_IN_SHARE
 from ubt_core.boxes import Boxes
@@ -30,7 +30,8 @@ from ubt_core.detectors.registry import detector_named
 from ubt_core.detectors.suppression import one_class_each
 from ubt_core.evaluation.average_precision import average_precision
 from ubt_core.evaluation.edits import Review
-from ubt_core.learner import SAMPLE_IMAGES, Learner
+from ubt_core.jury import SAMPLE_IMAGES
+from ubt_core.learner import Learner
 from ubt_core.progress import finish
 from ubt_core.training.recipe import RECIPES, Length, Recipe
 
@@ -45,7 +46,6 @@ METHODS = {
     "detectron2": Recipe(burn_in_share=RCNN_BURN_IN_SHARE),
     "peer": None,
 }
-PROJECTED_ON = 140
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,6 @@ class Run:
     steps: int
     mosaic: int
     threads: int
-    augmented: int | None
 
 
 def measure(run, args):
@@ -100,9 +99,7 @@ def fit(run, classes, labelled, unlabelled):
         classes, labelled, unlabelled[: SAMPLE_IMAGES if run.method == "supervised" else None]
     )
     length = Length(steps=run.steps) if run.steps else Length(run.seconds)
-    if run.augmented:
-        learner.detector.prepare(*first[: run.augmented], labelled=True)
-    verdict = finish(learner.round(pool, length, 0 if run.augmented else None))
+    verdict = finish(learner.round(pool, length))
     assert learner.model, verdict.refusal
     return learner.model
 
@@ -136,7 +133,6 @@ def main():
     parser.add_argument("--peer-weights", type=Path, metavar="FILE", help="an Ultralytics model")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="a run")
-    parser.add_argument("--augmented", type=int, help="embed further views of only so many labels")
     args = parser.parse_args()
     if "peer" in args.methods and not args.peer_weights:
         parser.error("the peer's accuracy needs --peer-weights")
@@ -146,7 +142,7 @@ def main():
     (file := args.out / "runs.jsonl").touch()
     done = [json.loads(line)["run"] for line in file.read_text().splitlines()]
     length = (0, args.steps) if args.steps else (args.seconds, 0)
-    shared = *length, args.mosaic, args.threads, args.augmented
+    shared = *length, args.mosaic, args.threads
     grid = itertools.product(range(args.seeds), args.datasets, args.labels, args.methods)
     runs = [
         Run(dataset.name, labels, method, seed, max(args.images, labels), *shared)

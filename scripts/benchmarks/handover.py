@@ -1,7 +1,6 @@
 """Times the export and the status page on a large, generated workspace."""
 
 import argparse
-import io
 import statistics
 import subprocess
 import sys
@@ -12,15 +11,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 from label_studio_sdk._extensions.label_studio_tools.core.label_config import parse_config
-from PIL import Image
 
 from backend.store.efforts import Effort
 from backend.store.facts import Link, Round, Schema, Served
 from backend.studio.folder import check_folder, source_of
-from backend.studio.interface import new_config, updated_schema
+from backend.studio.interface import new_config
 from backend.studio.regions import to_regions
+from backend.studio.schema import updated_schema
 from backend.web.app import create_app
 from backend.workspace import Workspace
+from scripts.benchmarks.crowds import write_small_pictures
 from ubt_core.boxes import Boxes
 
 MOMENT = "2026-01-01T00:00:00Z"
@@ -29,10 +29,7 @@ MOMENT = "2026-01-01T00:00:00Z"
 def fill(workspace, folder, image_count, task_count):
     """The first `image_count` tasks have files and 10 boxes each. The rest are open."""
     rng = np.random.default_rng(0)
-    for number in range(image_count):
-        noise = Image.fromarray(rng.integers(256, size=(8, 9, 3), dtype=np.uint8))
-        noise.resize((160, 120)).save(jpeg := io.BytesIO(), "JPEG")
-        (folder / f"{number}.jpg").write_bytes(jpeg.getvalue())
+    write_small_pictures(folder, image_count)
     schema = updated_schema(Schema(), parse_config(new_config(["a", "b", "c"])), now=0)
     with workspace.store() as store:
         list(check_folder(workspace, store, folder))

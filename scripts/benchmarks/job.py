@@ -15,7 +15,7 @@ import torch
 from scripts.benchmarks.faults import with_faults
 from scripts.benchmarks.job_report import report
 from scripts.benchmarks.ranking import time_ranking
-from scripts.benchmarks.samples import sample
+from scripts.benchmarks.samples import PROJECTED_ON, sample
 from ubt_core.api.inputs import feature_cache
 from ubt_core.api.simulating import find_stand_in, predicted_values
 from ubt_core.detectors.registry import detector_named
@@ -34,6 +34,7 @@ LATER_EVERY = 50
 """Images between two measures of AP, once the orders can be compared."""
 SETTLING = 15
 """The service trains on after the last label. This is for how many images' budget."""
+CHECKED_EVERY = 25
 TRUTH_IMAGES = 48
 LEAST_TRUTH_IMAGES = 20
 """The stop estimate is set against a sample of the unlabelled images, while so many are left."""
@@ -85,7 +86,11 @@ def honest_job(learner, classes, examples, test, args):
         boxes = box_count(visit.example for visit in job.visits)
         share = images / args.reference if args.order is Order.RANDOM else boxes / usual_boxes
         ended = not job.waiting or (args.short and share >= 1)
-        if images in job.outlooks and len(job.waiting) >= LEAST_TRUTH_IMAGES:
+        if (
+            images % CHECKED_EVERY == 0
+            and images in job.outlooks
+            and len(job.waiting) >= LEAST_TRUTH_IMAGES
+        ):
             intervals.append(interval_check(model, job))
         if model and (ended or images % (args.every if share <= 1 else LATER_EVERY) == 0):
             ap = average_precision([model.detect(e.image) for e in test], test, classes).ap
@@ -133,9 +138,8 @@ def run(args):
     torch.set_num_threads(args.threads)
     classes, examples = sample(args.dataset / "train.json", args.images)
     test = [] if args.faults else sample(args.dataset / "test.json", args.test_images)[1]
-    cache = args.cache / args.dataset.name
-    detector = detector_named("fast").for_images([example.image for example in examples], cache)
     images = [example.image for example in (*examples, *test)]
+    detector = detector_named("fast").for_images(images[:PROJECTED_ON], feature_cache())
     for image in random.sample(images, len(images)):  # so that parallel runs share the work
         detector.prepare(image, labelled=False)
     measure(detector, classes, examples, test, args)
@@ -155,10 +159,9 @@ def parser():
     one.add_argument("--steps", type=int, default=10, help="of training, for each reviewed image")
     one.add_argument("--seconds", type=float, help="in place of --steps")
     one.add_argument("--test-images", type=int, default=72)
-    one.add_argument("--every", type=int, default=10, help="images between two measures of AP")
+    one.add_argument("--every", type=int, default=20, help="images between two measures of AP")
     one.add_argument("--faults", action="store_true", help="the annotator makes mistakes")
     one.add_argument("--known-as", nargs="+", metavar="CLASS=NAME", help=f"pre-fill with {DETR}")
-    one.add_argument("--cache", type=Path, default=feature_cache())
     one.add_argument("--threads", type=int, default=1)
     merge = commands.add_parser("report", help="print the tables, and draw FOLDER/curves.png")
     merge.set_defaults(command=lambda args: report(args.folder, args.reference))

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ubt_core.boxes import Boxes
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.learner import Learner
 from ubt_core.selection import COMPARED, Selector
 from ubt_core.training.recipe import Recipe

@@ -14,6 +14,9 @@ from ubt_core.data.images import inspect_image, inspect_images, read_image
 from ubt_core.data.pool import Example, Targets
 from ubt_core.files import staged
 
+PROJECTED_ON = 140
+"""The same first images fix the projection in every benchmark, so that all share one cache."""
+
 
 def sample(source, count, mosaic=1):
     """The classes, and the first examples of a fixed shuffle, joined `mosaic` × `mosaic`."""

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from backend.backups import back_up
 from backend.labels import Labels, read_labels
+from backend.reporting import Reporter
 from backend.status import read_status
 from backend.store.database import FORMAT_VERSION, FORMATS, Store
 from backend.store.facts import KnownClass, Problems, Schema
-from backend.worker.reporting import Reporter
 from tests.backend.fake_studio import now
 from tests.e2e.harness import regions
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.errors import UserError
 
 IMAGE = ImageFile(Path("/a.jpg"), "a.jpg", "ab" * 32, (40, 30), True, 0)
@@ -98,7 +98,7 @@ def test_the_status_names_a_full_disk(workspace, store, monkeypatch):
 
 
 def test_an_unknown_error_is_survived_only_on_a_full_disk(store, monkeypatch):
-    monkeypatch.setattr("backend.worker.reporting.RETRY_SECONDS", 0)
+    monkeypatch.setattr("backend.reporting.RETRY_SECONDS", 0)
     monkeypatch.setattr("backend.health.LEAST_FREE_BYTES", 0)
     with pytest.raises(RuntimeError), Reporter(store).surviving("learning"):
         raise RuntimeError("file write failed")

@@ -4,14 +4,18 @@ import json
 import re
 import shutil
 import zipfile
+from datetime import datetime
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 from pycocotools.coco import COCO
 
+from backend.labels import read_task
+from backend.store.facts import Schema
+from backend.workspace import Workspace
 from tests.e2e.browser import SCREENSHOTS, Annotator
-from tests.e2e.harness import Assistant, file_name, true_boxes, wait_for
+from tests.e2e.harness import Assistant, file_name, regions, true_boxes, wait_for
 from ubt_core.api.inputs import readable_images
 from ubt_core.data.held_out import is_reserved
 from ubt_core.data.synthetic import write_fruit_dataset
@@ -198,6 +202,20 @@ def test_a_backup_restores_what_was_deleted(assistant):
         {file_name(t): t["total_annotations"] for t in ts} for ts in (before, assistant.tasks())
     ]
     assert counts[0] == counts[1]
+
+
+def test_a_restored_prefill_is_still_a_label_of_its_time(assistant, tmp_path):
+    task = next(task for task in assistant.tasks() if not task["annotations"])
+    result = [region | {"id": "ubt-1-0"} for region in regions([("apple", 5, 5, 20, 20)])]
+    annotation = {"id": 7, "result": result, "lead_time": 4, "updated_at": "2020-01-01T00:00:00Z"}
+    entry = {"source": task["data"]["image"], "digest": None, "annotation": annotation}
+    (tmp_path / "backup.json").write_text(json.dumps([entry]))
+    with Workspace.open(assistant.workspace).store() as store:
+        with store.editing(Schema) as schema:
+            schema.classes[2].added_at = datetime(2021, 1, 1).timestamp()
+        assert "Restored 1 " in assistant.run("restore", tmp_path / "backup.json")
+        label = read_task(store.tasks.get(task["id"]), store.get(Schema))
+    assert label.example.targets.unknown_classes == {2}
 
 
 def test_label_studio_serves_nothing_outside_the_image_folder(assistant, job):

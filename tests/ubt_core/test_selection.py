@@ -7,10 +7,9 @@ from ubt_core.boxes import Boxes
 from ubt_core.data.held_out import held_out_wanted, is_reserved
 from ubt_core.data.pool import Pool
 from ubt_core.learner import Learner
-from ubt_core.orders import Order
 from ubt_core.selection import Selector, varied
 from ubt_core.training.recipe import Recipe
-from ubt_core.usefulness import USEFULNESS, Sighting, Survey, disputes
+from ubt_core.usefulness import Sighting, Survey, disputes
 
 
 def found(score, number=0, count=3, dispute=0.0):
@@ -36,17 +35,14 @@ def test_the_student_disputes_what_it_lacks_moves_or_scores_otherwise():
     assert disputes(teacher, Boxes.empty()).tolist() == [1] * 4
 
 
-@pytest.mark.parametrize("order", sorted(USEFULNESS.keys() - {Order.UNCERTAINTY}))
-def test_doubt_dispute_and_rare_classes_each_count_and_no_image_is_lost(order):
-    plain, *others, empty = USEFULNESS[order](
-        survey(found(0.9), found(0.6), found(0.9, dispute=1), found(0.9, 1), found(0, count=0))
-    )
-    assert min(others) > plain and empty > 0
+def test_doubt_dispute_and_rare_classes_each_count():
+    plain, *others = survey(found(0.9), found(0.6), found(0.9, dispute=1), found(0.9, 1)).combined()
+    assert min(others) > plain
 
 
-def test_a_crowded_image_is_worth_less_per_box():
-    few, many = survey(found(0.6, count=3), found(0.6, count=30)).per_box()
-    assert few > 2 * many
+def test_few_objects_come_before_none_and_none_before_a_crowd():
+    few, empty, many = survey(*(found(0.6, count=count) for count in (3, 0, 30))).combined()
+    assert few > 2 * empty > 2 * many
 
 
 def test_only_the_newest_model_has_a_student(saved, cache, pool):

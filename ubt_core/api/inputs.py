@@ -7,11 +7,12 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from ubt_core import distributed
-from ubt_core.data.formats import read_annotations
-from ubt_core.data.images import ImageFile, find_images, inspect_images
+from ubt_core.data.formats import read_annotations, require_annotations
+from ubt_core.data.image_file import ImageFile
+from ubt_core.data.images import find_images, inspect_images
 from ubt_core.data.pool import Example
 from ubt_core.errors import UserError
-from ubt_core.progress import Progress, silent
+from ubt_core.progress import Progress, silent, stage
 from ubt_core.training.recipe import Recipe, recipe_named
 
 log = logging.getLogger(__name__)
@@ -38,8 +39,10 @@ def as_recipe(recipe: Recipe | str) -> Recipe:
 def read_job(
     images: Path, annotations: Path, progress: Progress
 ) -> tuple[Sequence[ImageFile], list[str], list[Example]]:
+    require_annotations(annotations)
     files = readable_images(images, progress)
-    classes, labelled = read_annotations(annotations, files)
+    with stage("Reading labels", progress):
+        classes, labelled = read_annotations(annotations, files)
     if not any(len(example.targets.boxes) for example in labelled):
         raise UserError(f"{annotations} has no boxes on these images. Label a few first.")
     return files, classes, labelled

@@ -10,19 +10,21 @@ from typing import Any
 from ubt_core import distributed
 from ubt_core.api.inputs import as_recipe, feature_cache, read_job, readable_images
 from ubt_core.data.formats.coco import coco_document
-from ubt_core.data.images import ImageFile
-from ubt_core.data.pool import Pool
+from ubt_core.data.image_file import ImageFile
+from ubt_core.data.pool import Example, Pool, balanced_places
 from ubt_core.data.tiling import UNTILED
 from ubt_core.detectors.fast.detector import FastDetector
 from ubt_core.detectors.protocol import Detector
 from ubt_core.detectors.registry import Kind, detector_named
 from ubt_core.device import best_device
 from ubt_core.errors import ImageError, UserError
-from ubt_core.learner import SAMPLE_IMAGES, Learner
-from ubt_core.model import Model
+from ubt_core.jury import SAMPLE_IMAGES
+from ubt_core.learner import Learner
+from ubt_core.model import MOST_SUGGESTIONS, Model
 from ubt_core.progress import Progress, finish, silent, stage, tracked
 from ubt_core.training.recipe import Length, Recipe
 
+CACHED_LABELS = 3500
 RCNN_BURN_IN_SHARE = 0.6
 """However few steps a whole R-CNN gets, the rest of the run is mutual learning."""
 
@@ -61,8 +63,6 @@ def fit(
     options = detector_options or {}
     recipe, kind = as_recipe(recipe), detector_named(detector, options)
     best_device()  # a missing GPU is named before anything slow begins
-    if detector != FastDetector.name:
-        recipe = recipe.with_defaults({"burn_in_share": RCNN_BURN_IN_SHARE})
     files, classes, labelled = read_job(Path(images), Path(annotations), progress)
     known = {example.image.digest for example in labelled}
     unlabelled = list({file.digest: file for file in files if file.digest not in known}.values())
@@ -71,13 +71,29 @@ def fit(
         recipe, max_unlabelled = recipe.supervised(), min(max_unlabelled, SAMPLE_IMAGES)
 
     with stage("Preparing the detector", progress):
-        learner = Learner(_shared_detector(kind, files, options), recipe, seed)
-    pool = Pool(classes, labelled, unlabelled[:max_unlabelled])
+        shared = _shared_detector(kind, files, options)
+    if not shared.is_light:
+        recipe = recipe.with_defaults({"burn_in_share": RCNN_BURN_IN_SHARE})
+    learner = Learner(shared, recipe, seed)
+    random.Random(seed).shuffle(labelled)
+    pool = Pool(classes, _affordable(learner, labelled), unlabelled[:max_unlabelled])
     length = Length(steps=steps) if steps else Length(seconds)
     verdict = finish(learner.round(pool, length), progress)
     if not learner.model:
         raise UserError(f"No model: {verdict.refusal}. Lower the recipe's unlabelled_weight.")
     return learner.model
+
+
+def _affordable(learner: Learner, labelled: list[Example]) -> list[Example]:
+    """Features that the cache has dropped would be computed again inside each training step."""
+    learner.suit(labelled)
+    most = CACHED_LABELS // learner.tiling.cost
+    if len(labelled) <= most or not learner.detector.is_light or best_device().type == "cuda":
+        return labelled
+    log.warning(
+        "Training on %d of the %d labelled images, as no more fit the cache.", most, len(labelled)
+    )
+    return [labelled[place] for place in balanced_places(labelled, most)]
 
 
 def _shared_detector(
@@ -116,14 +132,21 @@ def predict(
         except ImageError as error:
             log.warning("Left out %s", error)
             continue
-        found.append((image, detected if keep_all else model.suggestions(detected)))
+        boxes = detected if keep_all else model.suggestions(detected)
+        if not keep_all and len(boxes) == MOST_SUGGESTIONS:
+            log.warning(
+                "%s: kept only the likeliest %d boxes. --all keeps every one.",
+                image.name,
+                len(boxes),
+            )
+        found.append((image, boxes))
     found = sorted(distributed.united(found), key=lambda pair: pair[0].name)
     return coco_document(model.classes, dict(enumerate(found, start=1)), scores=True)
 
 
 def export_onnx(model: Model, path: Path | str) -> None:
     """Write one ONNX file that goes from pixels to boxes."""
-    from ubt_core.detectors.fast.onnx_export import write_onnx
+    from ubt_core.onnx_export import write_onnx
 
     if not isinstance(model.detector, FastDetector):
         raise UserError(

@@ -1,22 +1,27 @@
 """What `ubt simulate` does."""
 
 import logging
+import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ubt_core.api.inputs import as_recipe, feature_cache, read_job
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.detectors.registry import detector_named
 from ubt_core.errors import UserError
 from ubt_core.hub import DETR
 from ubt_core.learner import Learner
 from ubt_core.orders import DEFAULT_ORDER, Order
 from ubt_core.pretrained import Pretrained
-from ubt_core.progress import Progress, silent, stage, tracked
+from ubt_core.progress import Progress, batches, silent, stage, tracked
 from ubt_core.simulation import Job, replay
 from ubt_core.stand_in import StandIn
 from ubt_core.training.recipe import Length, Recipe
+
+CHOICES_AN_IMAGE = 3
+LEAST_CHOICES = 400
+"""A short job is served from a sample, as embedding a large pool takes hours."""
 
 log = logging.getLogger(__name__)
 
@@ -45,14 +50,17 @@ def simulate(
     options = detector_options or {}
     recipe, kind = as_recipe(recipe), detector_named(detector, options)
     _, classes, examples = read_job(Path(images), Path(annotations), progress)
+    if most and len(examples) > (offered := max(CHOICES_AN_IMAGE * most, LEAST_CHOICES)):
+        examples = random.Random(seed).sample(examples, offered)
     files = [example.image for example in examples]
     stand_in = None
     if pretrained:
-        stand_in = find_stand_in(pretrained, classes, known_as or {}, files[0])
+        with stage("Asking the pretrained detector", progress):
+            stand_in = find_stand_in(pretrained, classes, known_as or {}, files[0])
     with stage("Preparing the detector", progress):
         learner = Learner(kind.for_images(files, feature_cache(), **options), recipe, seed)
-    for file in tracked(files, "Embedding", progress):
-        learner.detector.prepare(file, labelled=False)
+    for batch in tracked(list(batches(files, learner.detector.batch)), "Embedding", progress):
+        learner.detector.prepare(*batch, labelled=False)
     most = min(most or len(files), len(files))
     length = Length(steps=steps_per_image) if steps_per_image else Length(seconds_per_image)
     for job in replay(

@@ -6,13 +6,13 @@ import struct
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from ubt_core.data.image_file import ImageFile
 from ubt_core.errors import ImageError, UserError
 from ubt_core.files import OUTPUT_MARKER
 from ubt_core.progress import Progress, silent, tracked
@@ -26,26 +26,6 @@ SUFFIXES |= {".heic", ".heif"}  # unreadable, but people must hear that they wer
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 
 Image.MAX_IMAGE_PIXELS = None  # `_opened` applies our own limit, and names it
-
-
-@dataclass(frozen=True)
-class ImageFile:
-    """An image that has been read once without fault.
-
-    Attributes:
-        name: Its path below the image folder, with forward slashes.
-        digest: SHA-256 of the file, which identifies the picture under any name.
-        size: Width and height as displayed.
-        upright: Whether it is stored as displayed, with no EXIF turn.
-        sketch: 64 bits that differ little between near-duplicates.
-    """
-
-    path: Path
-    name: str
-    digest: str
-    size: tuple[int, int]
-    upright: bool
-    sketch: int
 
 
 def find_images(folder: Path) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 
 from ubt_core.boxes import Boxes, Floats, Integers, Mask
 from ubt_core.data.held_out import is_reserved
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 
 LEAST_VISIBLE = 0.6
 
@@ -106,3 +107,14 @@ class Pool:
         unknown = [number for e in self.labelled for number in e.targets.unknown_classes]
         unsearched = np.bincount(np.array(unknown, dtype=int), minlength=len(self.classes))
         return self.box_counts / (len(self.labelled) - unsearched).clip(min=1)
+
+
+def balanced_places(examples: Sequence[Example], count: int) -> list[int]:
+    """A random sample that gives each class an even share, and changes little as examples come."""
+    seen: Counter[int] = Counter()
+    ranks = {}
+    for place in sorted(range(len(examples)), key=lambda place: examples[place].image.digest):
+        classes = set(examples[place].targets.boxes.classes.tolist()) or {-1}
+        ranks[place] = min(seen[number] for number in classes)
+        seen.update(classes)
+    return sorted(sorted(ranks, key=ranks.__getitem__)[:count])

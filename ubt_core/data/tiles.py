@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from ubt_core.boxes import Floats
-from ubt_core.data.images import ImageFile, read_image
+from ubt_core.data.image_file import ImageFile
+from ubt_core.data.images import read_image
 
 _DECODING = threading.Lock()
 

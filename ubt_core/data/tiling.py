@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ubt_core.boxes import Boxes, Floats, Mask
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example, Pool
 from ubt_core.data.tiles import Tile
 

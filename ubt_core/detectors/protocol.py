@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ubt_core.boxes import Boxes, Floats
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example, Targets
 
 View = TypeVar("View")
@@ -64,6 +64,8 @@ class Detector(Protocol[View]):
     """Makes networks, and the views of images that they take."""
 
     name: str
+    is_light: bool
+    """Whether a CPU trains and scores it in a small part of a second an image."""
     batch: int
     """How many images `prepare` had best be given at once."""
 
@@ -87,10 +89,10 @@ class Detector(Protocol[View]):
     def blend(self, view: View, other: View) -> View:
         """A view that shows the objects of both."""
 
-    def threshold_limits(self, self_taught: float) -> tuple[float, float]:
+    def threshold_limits(self, rote_share: float) -> tuple[float, float]:
         """The scores between which a box is usually right half the time.
 
-        `self_taught` is the share of the teacher that comes from its own unsure boxes.
+        `rote_share` is how far the teacher knows its images by heart.
         """
 
     def look(self, image: ImageFile) -> Floats:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ubt_core.errors import UserError
+from ubt_core.hub import CNN, TRANSFORMER, model_folder
 
 if TYPE_CHECKING:
-    from ubt_core.data.images import ImageFile
+    from ubt_core.data.image_file import ImageFile
     from ubt_core.detectors.protocol import Detector
 
 
@@ -58,3 +59,10 @@ def detector_named(name: str, options: Collection[str] = ()) -> Kind:
     check_detector(name, options)
     kind: Kind = resolve_name(DETECTORS[name].kind)
     return kind
+
+
+def fetch_weights(name: str, options: Mapping[str, str]) -> None:
+    """Download what `fast` embeds with. What `detectron2` needs depends on its config."""
+    if name == "fast":
+        for model in (options.get("backbone", TRANSFORMER), CNN):
+            model_folder(model)

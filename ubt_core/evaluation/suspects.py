@@ -60,16 +60,15 @@ def _weighed(targets: Targets, now: Boxes, before: Boxes | None) -> list[Doubt]:
     if before is None:
         return current
     earlier = list(_doubts(targets, before))
-    return [
-        doubt._replace(strength=(doubt.strength + _support(doubt, others)) / 2)
-        for doubts, others in ((current, earlier), (earlier, current))
-        for doubt in doubts
-    ]
+    return [*_supported(current, earlier), *_supported(earlier, current)]
 
 
-def _support(doubt: Doubt, others: Sequence[Doubt]) -> float:
-    same = (o for o in others if o.kind == doubt.kind and o.seen.iou(doubt.seen) > SAME_DOUBT_IOU)
-    return max((other.strength for other in same), default=0.0)
+def _supported(doubts: Sequence[Doubt], others: Sequence[Doubt]) -> Iterator[Doubt]:
+    ours, theirs = (Boxes.join([doubt.seen for doubt in each]) for each in (doubts, others))
+    kinds, strengths = np.array([o.kind for o in others], str), [o.strength for o in others]
+    for doubt, overlaps in zip(doubts, ours.iou(theirs), strict=True):
+        support = np.compress((overlaps > SAME_DOUBT_IOU) & (kinds == doubt.kind), strengths)
+        yield doubt._replace(strength=(doubt.strength + float(support.max(initial=0))) / 2)
 
 
 def _doubts(targets: Targets, detected: Boxes) -> Iterator[Doubt]:

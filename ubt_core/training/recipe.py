@@ -25,6 +25,8 @@ class Length(NamedTuple):
 class Recipe(BaseModel, frozen=True, extra="forbid"):
     burn_in_steps: int = Field(default=200, ge=0)
     """Steps on labelled images alone, before the teacher starts to teach."""
+    burn_in_images: int | None = Field(default=20, ge=1)
+    """Burn-in is for so many labelled images, and goes on in proportion when there are more."""
     burn_in_share: float = Field(default=1.0, gt=0, le=1)
     """Burn-in takes at most this share of a round."""
     ema: float = Field(default=0.99, ge=0, le=1)
@@ -59,23 +61,31 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
         """Take these values for the settings that were not given."""
         return Recipe(**defaults | self.model_dump(exclude_unset=True))
 
+    def burn_in_for(self, labelled_count: int) -> int:
+        """In steps. While labels have more to teach, a step on them beats one on pseudo-labels."""
+        return round(
+            self.burn_in_steps * max(labelled_count / (self.burn_in_images or math.inf), 1)
+        )
+
     def supervised(self) -> "Recipe":
         return self.model_copy(update={"unlabelled_weight": 0.0})
 
 
+PAPER: dict[str, Any] = {
+    "burn_in_images": None,
+    "threshold": 0.7,
+    "unlabelled_weight": 4.0,
+    "pseudo_box_weight": 0.0,
+    "blend_probability": 0.0,
+}
 RECIPES = {
     "default": Recipe(),
-    "paper": Recipe(
-        threshold=0.7, unlabelled_weight=4.0, pseudo_box_weight=0.0, blend_probability=0.0
-    ),
+    "paper": Recipe(**PAPER, ema=0.99),
     "coco": Recipe(  # the official settings for 0.5 to 10% of COCO
+        **PAPER,
         burn_in_steps=2000,
         burn_in_share=1.0,
         ema=0.9996,
-        threshold=0.7,
-        unlabelled_weight=4.0,
-        pseudo_box_weight=0.0,
-        blend_probability=0.0,
         labelled_batch=32,
         unlabelled_batch=32,
         sgd_rate=0.01,
@@ -85,6 +95,7 @@ RECIPES = {
     ),
 }
 RCNN = {
+    "burn_in_images": None,
     "unlabelled_weight": 1.0,
     "pseudo_box_weight": 0.0,
     "blend_probability": 0.0,

@@ -10,8 +10,9 @@ import numpy as np
 
 from ubt_core.boxes import Boxes
 from ubt_core.evaluation.edits import Review
+from ubt_core.training.pseudo_labels import score_for_count
 
-SHOWN_SHARE = 0.85
+SHOWN_SHARE = 0.95
 PRIOR_BOXES = 100
 """Held-out evidence counts as much as the estimate from counts when it has this many boxes."""
 
@@ -20,9 +21,8 @@ def threshold_by_count(
     detections: Sequence[Boxes], boxes_per_image: float, limits: tuple[float, float]
 ) -> float:
     """With no labels to check against: show a little fewer boxes than people draw."""
-    scores = Boxes.join(detections).best_first().scores
-    wanted = round(SHOWN_SHARE * boxes_per_image * len(detections))
-    return float(np.clip(scores[wanted] if wanted < len(scores) else 0, *limits))
+    wanted = SHOWN_SHARE * boxes_per_image * len(detections)
+    return float(np.clip(score_for_count(Boxes.join(detections), wanted), *limits))
 
 
 def threshold_by_review(review: Review, prior: float) -> float:

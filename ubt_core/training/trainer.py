@@ -29,6 +29,8 @@ SGD_WEIGHT_DECAY = 1e-4
 FRESH_PROBABILITY = 0.3
 CALIBRATION_IMAGES = 32
 CALIBRATION_INTERVAL = 10
+CHECKED_LABELS = 3
+ROTE_PASSES = 45
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +68,7 @@ class Trainer:
         self.steps = 0
         self._peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self._most_images = math.inf
+        self._self_taught = 0.0
         self._pseudo_label = PseudoLabeller(recipe)
         self._rng = np.random.default_rng([seed, distributed.rank()])
 
@@ -73,8 +76,9 @@ class Trainer:
         """One round. Yields the share done after each step; the caller's time is not counted."""
         seconds, steps, done = 0.0, 0, 0.0
         while done < 1:
-            if done >= self.recipe.burn_in_share and self.steps < self.recipe.burn_in_steps:
-                self.recipe = self.recipe.model_copy(update={"burn_in_steps": self.steps})
+            if done >= self.recipe.burn_in_share and self.is_burning_in(pool):
+                ended = {"burn_in_steps": self.steps, "burn_in_images": None}
+                self.recipe = self.recipe.model_copy(update=ended)
             started = time.perf_counter()
             self.step(pool, rate_share=1 - (1 - self.recipe.final_rate_share) * done)
             seconds, steps = seconds + time.perf_counter() - started, steps + 1
@@ -100,14 +104,20 @@ class Trainer:
         burn_in_keep = min(recipe.ema, self.steps / (self.steps + 9))
         keep = burn_in_keep if self.steps < recipe.burn_in_steps else recipe.ema
         ema_update(self.teacher, self.student, keep)
+        is_self_taught = "pseudo_roi_class" in losses and recipe.threshold is None
+        self._self_taught += (1 - keep) * (is_self_taught - self._self_taught)
         self.steps += 1
         return {name: loss.item() for name, loss in losses.items()}
+
+    def is_burning_in(self, pool: Pool) -> bool:
+        """New labels may bring burn-in back for a while."""
+        return self.steps < self.recipe.burn_in_for(len(pool.labelled))
 
     def _backpropagate(self, pool: Pool) -> dict[str, Tensor]:
         recipe = self.recipe
         self.optimizer.zero_grad()
         losses = self._labelled_losses(pool)
-        if self.steps >= recipe.burn_in_steps and recipe.unlabelled_weight and pool.unlabelled:
+        if not self.is_burning_in(pool) and recipe.unlabelled_weight and pool.unlabelled:
             for name, loss in self._unlabelled_losses(pool).items():
                 losses[f"pseudo_{name}"] = recipe.unlabelled_weight * loss
         torch.stack(list(losses.values())).sum().backward()
@@ -161,6 +171,10 @@ class Trainer:
         recent = self._pseudo_label.recent
         if recent and self.steps % CALIBRATION_INTERVAL:
             return
+        checked = CHECKED_LABELS * (1 if recent else 4) if self.recipe.threshold is None else 0
+        for example in self._draw(pool.labelled, checked):
+            found = self._teacher_boxes(self.detector.plain_view(example.image))
+            self._pseudo_label.labelled.append((found, len(example.targets.boxes)))
         if not recent:
             for image in self._draw(pool.unlabelled, CALIBRATION_IMAGES):
                 recent.append(self._teacher_boxes(self.detector.plain_view(image)))
@@ -206,12 +220,13 @@ class Trainer:
         chosen = self._rng.choice(len(items), min(count, len(items)), replace=False)
         return [items[index] for index in chosen]
 
-    @property
-    def self_taught(self) -> float:
-        """From 0 to 1: how much of the teacher comes from steps that taught it its unsure boxes."""
-        if not self._pseudo_label.recent or self.recipe.threshold is not None:
-            return 0.0
-        return 1 - self.recipe.ema ** max(self.steps - self.recipe.burn_in_steps, 0)
+    def rote_share(self, pool: Pool) -> float:
+        """From 0 to 1: how far the teacher knows its images by heart, and so scores all too high.
+
+        That comes with many passes over few labels, and sooner when it learns its own unsure boxes.
+        """
+        passes = self.steps * self.recipe.labelled_batch / len(pool.labelled)
+        return min(passes / ROTE_PASSES, 1) * (0.4 + 0.6 * self._self_taught)
 
     def pseudo_rates(self) -> list[float]:
         """Pseudo-boxes per image for each class, lately. Empty until mutual learning begins."""

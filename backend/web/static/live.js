@@ -15,4 +15,12 @@ async function refresh() {
   setTimeout(refresh, 2000);
 }
 setTimeout(refresh, 2000);
+
+// A download gives no sign until it is ready, so its button does.
+document.addEventListener("submit", (event) => {
+  if (!event.target.action.endsWith("/export")) return;
+  const notice = document.getElementById("exporting");
+  notice.hidden = false;
+  setTimeout(() => (notice.hidden = true), 15000);
+});
 setTimeout(() => document.querySelector("[role=status]")?.remove(), 10000);

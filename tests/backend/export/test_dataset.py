@@ -14,8 +14,9 @@ from backend.export import export
 from backend.store.facts import Schema
 from backend.studio.folder import add_tasks, adopt_folder, check_folder
 from backend.studio.imports import new_labels
-from backend.studio.interface import renamed, with_labels
+from backend.studio.interface import with_labels
 from backend.studio.regions import prediction
+from backend.studio.schema import renamed
 from backend.studio.sync import sync
 from ubt_core.api.inputs import readable_images
 from ubt_core.boxes import Boxes

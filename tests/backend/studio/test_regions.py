@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 from label_studio_sdk._extensions.label_studio_tools.core.label_config import parse_config
 
 from backend.store.facts import Schema
-from backend.studio.interface import new_config, parse_label_list, updated_schema, with_labels
+from backend.studio.interface import new_config, parse_label_list, with_labels
 from backend.studio.regions import read_regions, to_regions
+from backend.studio.schema import updated_schema
 from ubt_core.boxes import Boxes
 from ubt_core.errors import UserError
 

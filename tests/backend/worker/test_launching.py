@@ -3,7 +3,6 @@
 import psutil
 
 from backend.store.facts import Activity, Served
-from backend.worker.launching import LaunchedLearner
 from backend.worker.loop import Worker
 from tests.backend.worker.test_loop import Job, short_rounds  # noqa: F401
 from tests.e2e.harness import wait_for
@@ -23,7 +22,7 @@ def test_a_killed_rank_fails_the_round_and_the_last_model_keeps_serving(
 ):
     monkeypatch.setenv("UBT_DEVICE", "cpu")
     workspace.features.symlink_to(cache)
-    learner = LaunchedLearner(Learner(detector, Recipe()), TORCHRUN, workspace)
+    learner = Learner(detector, Recipe())
     killed, attend = [], Worker._during_training
 
     def kill_in_the_second_round(worker):
@@ -33,7 +32,7 @@ def test_a_killed_rank_fails_the_round_and_the_last_model_keeps_serving(
         attend(worker)
 
     monkeypatch.setattr(Worker, "_during_training", kill_in_the_second_round)
-    job = Job(workspace, store, fruit, learner)
+    job = Job(workspace, store, fruit, learner, launcher=TORCHRUN)
     job.submit(1, 2, 3)
     job.worker.take_a_turn()
     assert store.last_round().refusal is None and store.get(Served).version == 1

@@ -2,12 +2,12 @@
 
 import pytest
 
-from backend.store.facts import Activity, Comparison, Controls, Setup
+from backend.reporting import Reporter
+from backend.store.facts import Activity, Comparison, Controls, Served, Setup
 from backend.studio.folder import add_tasks, check_folder
 from backend.studio.sync import sync
 from backend.worker.loop import Worker
 from backend.worker.pools import Pools
-from backend.worker.reporting import Reporter
 from tests.backend.fake_studio import FakeStudio
 from tests.e2e.harness import file_name, true_boxes
 from ubt_core.boxes import Boxes
@@ -19,8 +19,8 @@ from ubt_core.training.trainer import Trainer
 
 
 class Job:
-    def __init__(self, workspace, store, fruit, learner, pretrained=None):
-        store.put(Setup(pretrained=pretrained))
+    def __init__(self, workspace, store, fruit, learner, pretrained=None, launcher=None):
+        store.put(Setup(pretrained=pretrained, launcher=launcher))
         self.workspace, self.store, self.truth = workspace, store, true_boxes(fruit / "truth.json")
         self.studio = studio = FakeStudio(["apple", "lemon", "plum"])
         list(check_folder(workspace, store, fruit / "images"))
@@ -98,6 +98,14 @@ def test_held_out_images_are_measured_and_never_trained_on(job, trained_on):
     assert job.store.get(Comparison).labels_seen == 8
 
 
+def test_training_does_not_settle_within_burn_in(workspace, store, fruit, saved, cache):
+    job = Job(workspace, store, fruit, Learner.continuing(saved, Recipe(burn_in_steps=136), cache))
+    job.submit(1, 2, 3)
+    while job.worker._rounds.is_due() or not store.last_round():
+        job.worker.take_a_turn()
+    assert store.last_round().number == 4  # from step 130, two steps a round
+
+
 def test_a_pause_holds_training_back_until_it_is_asked_for(job):
     job.store.put(Controls(paused=True))
     job.submit(1, 2, 3)
@@ -147,7 +155,7 @@ def test_a_pretrained_detector_fills_in_until_it_loses(workspace, store, fruit, 
     job = Job(workspace, store, fruit, Learner(detector, Recipe()), "some/detector")
     job.worker.take_a_turn()
     first = shown_counts(job)
-    assert set(first.values()) == {4}
+    assert set(first.values()) == {4} and store.get(Served).standing_in
 
     job.submit(next(iter(first)))  # none of its boxes was right
     job.worker.take_a_turn()

@@ -1,11 +1,11 @@
 """A workspace that changes its detector."""
 
+from backend.reporting import Reporter
 from backend.store.facts import Served, Setup
 from backend.versions import Versions
 from backend.worker.loop import Worker
 from backend.worker.opening import open_learner
 from backend.worker.pools import Pools
-from backend.worker.reporting import Reporter
 from tests.backend.worker.test_loop import Job, short_rounds  # noqa: F401
 from tests.ubt_core.detectors.conftest import small_config  # noqa: F401
 from ubt_core.learner import Learner

@@ -8,7 +8,8 @@ import pytest
 from backend.studio.sync import sync
 from backend.worker.pools import Pools
 from ubt_core.data.held_out import is_reserved
-from ubt_core.data.images import MAX_BOXES, ImageFile
+from ubt_core.data.image_file import ImageFile
+from ubt_core.data.images import MAX_BOXES
 from ubt_core.data.tiling import UNTILED
 
 CAT = ("cat", 10, 10, 20, 20)
@@ -82,10 +83,14 @@ def test_a_step_of_embedding_asks_the_cache_about_one_image(pools, add):
     assert len(pools.ready()) == 20 and pools.learner.questions == 2 * 20
 
 
-def test_old_labels_leave_play_so_that_reviewing_them_cannot_churn_the_cache(pools, add):
-    add(30, annotations=[{"boxes": [CAT]}])
+def test_old_labels_leave_play_but_not_those_of_a_rare_class(pools, add):
+    add(3, annotations=[{"boxes": [("zebra", *CAT[1:])]}])
+    add(60, annotations=[{"boxes": [CAT]}])
     pools.learner.update(label.example.image.digest for label in pools.labels)
-    assert [pools.is_embedded(x.example.image) for x in pools.labels] == [False] * 10 + [True] * 20
+    in_play = [pools.is_embedded(label.example.image) for label in pools.labels]
+    assert sum(in_play) == 20 and all(in_play[:3] + in_play[-10:])
+    assert pools.training_pool().box_counts.tolist() == [3, 17]
+    assert pools.box_counts().tolist() == [3, 60]
 
 
 def test_training_follows_edits_and_deletions(pools, add, studio):

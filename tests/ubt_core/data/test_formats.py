@@ -136,3 +136,15 @@ def test_yolo(read, names):
 def test_faulty_yolo_names_the_line(read, line, message):
     with pytest.raises(UserError, match=f"one.txt, line 2: .*{message}"):
         read("labels", {"labels/one.txt": f"\n{line}", "classes.txt": "cat"})
+
+
+def test_a_yolo_label_may_be_named_like_a_list_file(read, tmp_path):
+    for name in ("test.jpg", "train.jpg"):
+        Image.new("RGB", (200, 100)).save(tmp_path / "images" / name)
+    files = {"y/classes.txt": "cat", "y/test.txt": "0 .2 .25 .2 .3", "y/train.txt": "./one.jpg"}
+    assert read("y", files | {"y/.idea/project.xml": "<a/>"})[1] == {"test.jpg": [BOX]}
+
+
+def test_the_labels_of_a_damaged_image_never_go_to_a_namesake(read):
+    with pytest.raises(UserError, match="matches an image"):
+        read("c.json", {"images/c/one.jpg": "damaged", "c.json": coco({"file_name": "c/one.jpg"})})

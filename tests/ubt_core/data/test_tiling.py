@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from ubt_core.boxes import Boxes
-from ubt_core.data.images import ImageFile, inspect_image
+from ubt_core.data.image_file import ImageFile
+from ubt_core.data.images import inspect_image
 from ubt_core.data.pool import Example, Pool, Targets
 from ubt_core.data.tiles import Tile, picture_of
 from ubt_core.data.tiling import UNTILED, Tiling

@@ -11,7 +11,7 @@ from ubt_core.detectors.suppression import one_class_each, suppress_duplicates
 from ubt_core.evaluation.edits import Review
 from ubt_core.training.ema import ema_update
 from ubt_core.training.losses import focal_loss
-from ubt_core.training.pseudo_labels import PseudoLabeller, thresholds_for_rates
+from ubt_core.training.pseudo_labels import PseudoLabeller, crowding, thresholds_for_rates
 from ubt_core.training.recipe import RECIPES, Recipe
 from ubt_core.training.threshold import threshold_by_count, threshold_by_review
 
@@ -93,11 +93,25 @@ def test_doubtful_boxes_are_ignored_and_not_taught():
     assert (targets.boxes.scores.tolist(), targets.ignored.scores.tolist()) == ([0.9], [0.8, 0.7])
 
 
+def test_a_pool_that_is_more_crowded_than_the_labels_keeps_its_objects():
+    labeller = PseudoLabeller(Recipe(pseudo_rate=0.7))
+    sparse, crowded = (scored(np.linspace(0.9, 0.6, count).tolist()) for count in (10, 40))
+    labeller.labelled.append((sparse, 10))
+    labeller.recent.append(crowded)
+    labeller.calibrate(np.array([10.0]))
+    assert len(labeller(crowded).boxes) == pytest.approx(0.7 * 40, abs=3)
+
+
+def test_low_scores_on_unseen_images_are_not_taken_for_fewer_objects():
+    assert crowding([scored([0.5] * 10)], [(scored([0.9] * 10), 10)], labelled_rate=10) == 1
+    assert crowding([scored([0.5])], [(Boxes.empty(), 0)], labelled_rate=0) == 1
+
+
 def test_the_shown_threshold_follows_the_labelled_rate():
     detections = [scored([0.95, 0.9, 0.67, 0.63, 0.1])]
-    assert threshold_by_count(detections, boxes_per_image=2.4, limits=(0.5, 0.8)) == 0.67
-    assert threshold_by_count(detections, boxes_per_image=3.5, limits=(0.5, 0.8)) == 0.63
-    assert threshold_by_count(detections, boxes_per_image=3.5, limits=(0.7, 0.8)) == 0.7
+    assert threshold_by_count(detections, boxes_per_image=2.1, limits=(0.5, 0.8)) == 0.67
+    assert threshold_by_count(detections, boxes_per_image=3.2, limits=(0.5, 0.8)) == 0.63
+    assert threshold_by_count(detections, boxes_per_image=3.2, limits=(0.7, 0.8)) == 0.7
 
 
 def test_held_out_evidence_moves_the_shown_threshold():

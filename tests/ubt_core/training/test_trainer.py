@@ -28,6 +28,13 @@ def test_burn_in_then_mutual_learning(detector, pool):
         torch.testing.assert_close(trainer.teacher.state_dict()[name], expected)
 
 
+def test_more_labels_bring_burn_in_back(detector, pool):
+    trainer = Trainer(detector, 3, Recipe(burn_in_steps=1, burn_in_images=1))
+    few, more = (replace(pool, labelled=pool.labelled[:count]) for count in (1, 3))
+    is_mutual = [set(trainer.step(each)) != SUPERVISED for each in (few, few, more, more)]
+    assert is_mutual == [False, True, False, True]
+
+
 def test_no_gradient_reaches_the_teacher(detector, pool):
     trainer = Trainer(detector, 3, paper(threshold=0.0, ema=1.0))
     before = copy.deepcopy(trainer.teacher.state_dict())

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.formats.pairing import example, labelled_size, pair_with_images
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example
 from ubt_core.errors import UserError
 from ubt_core.files import read_json, staged

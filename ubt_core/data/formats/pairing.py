@@ -1,6 +1,7 @@
 """What every reader does: find the image that a label names, and fit the boxes to it."""
 
 import logging
+import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from ubt_core.boxes import Boxes
-from ubt_core.data.images import ImageFile, too_many_boxes
+from ubt_core.data.image_file import ImageFile
+from ubt_core.data.images import too_many_boxes
 from ubt_core.data.pool import Example, Targets
 from ubt_core.errors import UserError
 
@@ -42,6 +44,8 @@ def pair_with_images(
         parts = _parts(name, by_stem)
         tails = (by_path.get(parts[start:]) for start in range(len(parts)))
         matches = by_path.get(parts) or by_tail.get(parts) or next(filter(None, tails), [])
+        if matches and not by_stem and parts not in by_path and _is_unreadable(name, images):
+            matches = []
         if len(matches) > 1:
             raise UserError(
                 f"{source}: {name} could be {matches[0].name} or {matches[1].name}. "
@@ -98,6 +102,13 @@ def example(image: ImageFile, boxes: Boxes, ignored: Sequence[bool]) -> Example:
         log.warning("%s: left out %d boxes that are empty or off the image", image.name, lost)
     mask = np.array(ignored, dtype=bool)
     return Example(image, Targets(boxes[~mask].clipped(), boxes[mask].clipped()))
+
+
+def _is_unreadable(name: str, images: Sequence[ImageFile]) -> bool:
+    """Whether the folder has a file at this very path, whose labels must not go to a namesake."""
+    folder = images[0].path.parents[images[0].name.count("/")]
+    is_below = not name.startswith(("/", ".."))
+    return is_below and os.access(folder / name.replace("\0", ""), os.F_OK)
 
 
 def _parts(name: str, by_stem: bool) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.formats.pairing import example, label_files, labelled_size, pair_with_images
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example
 from ubt_core.errors import UserError
 

@@ -1,5 +1,7 @@
 """YOLO labels: one text file an image, a line for each box, in fractions of the image."""
 
+import re
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import yaml
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.formats.pairing import example, label_files, pair_with_images
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example
 from ubt_core.errors import UserError
 
@@ -20,10 +22,11 @@ def read_yolo(
     folder: Path, images: Sequence[ImageFile], names: Sequence[str], names_file: Path | None = None
 ) -> tuple[list[str], list[Example]]:
     """An empty file means no objects, and a missing one an unlabelled image."""
+    stems = {image.path.stem for image in images}
     files = [
         (name, path)
         for name, path in label_files(folder, ".txt")
-        if path.name not in LIST_FILES and not path.name.startswith("README")
+        if not _is_paperwork(path) or (path.stem in stems and _holds_numbers(path))
     ]
     if not files:
         raise UserError(f"{folder} holds no YOLO (.txt) or Pascal VOC (.xml) labels.")
@@ -48,6 +51,14 @@ def yolo_text(boxes: Boxes) -> str:
     corner, size = np.hsplit(boxes.pixel_xywh((1, 1)), 2)
     rows = zip(boxes.classes, np.hstack([corner + size / 2, size]).tolist(), strict=True)
     return "".join(f"{number} {x:.6f} {y:.6f} {w:.6f} {h:.6f}\n" for number, (x, y, w, h) in rows)
+
+
+def _is_paperwork(path: Path) -> bool:
+    return path.name in LIST_FILES or path.name.startswith("README")
+
+
+def _holds_numbers(path: Path) -> bool:
+    return re.fullmatch(rb"[\s\d.eE+-]*", path.read_bytes().removeprefix(BOM_UTF8)) is not None
 
 
 def _read_text(path: Path) -> str:

@@ -19,7 +19,7 @@ from yaml import YAMLError
 
 from ubt_core.boxes import Floats
 from ubt_core.data.augmentation import distort, erase
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example, Targets
 from ubt_core.data.tiles import picture_of
 from ubt_core.detectors.detectron.config import choose_config, first_line, parse_config
@@ -43,6 +43,7 @@ class DetectronSettings(BaseModel, frozen=True):
 
 class DetectronDetector:
     name = "detectron2"
+    is_light = False
     batch = 1
 
     def __init__(self, settings: DetectronSettings) -> None:
@@ -105,7 +106,7 @@ class DetectronDetector:
     def blend(self, view: Tensor, other: Tensor) -> Tensor:
         return view // 2 + resize(other[:1], list(view.shape[2:])) // 2
 
-    def threshold_limits(self, self_taught: float) -> tuple[float, float]:
+    def threshold_limits(self, rote_share: float) -> tuple[float, float]:
         return 0.5, 0.8
 
     def look(self, image: ImageFile) -> Floats:

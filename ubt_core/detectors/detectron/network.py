@@ -16,7 +16,7 @@ from torch.nn import functional
 from ubt_core.boxes import Boxes
 from ubt_core.data.pool import Targets
 from ubt_core.detectors.detectron.weights import Weights, load_weights
-from ubt_core.detectors.fast.geometry import centres, corners, inside_any
+from ubt_core.detectors.geometry import centres, corners, inside_any
 from ubt_core.detectors.protocol import Comparison, Network
 from ubt_core.device import best_device, mixed_precision
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ubt_core.boxes import Floats
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example, Targets
 from ubt_core.detectors.fast.cache import TensorCache
 from ubt_core.detectors.fast.embedding import embedded
@@ -34,6 +34,7 @@ GPU_IMAGES = 256
 
 class FastDetector:
     name = "fast"
+    is_light = True
 
     def __init__(self, settings: FastSettings, projection: Projection, cache: Path | None) -> None:
         self.settings = settings
@@ -94,9 +95,8 @@ class FastDetector:
         pairs = zip(view, other.resized(*view.grid), strict=True)
         return Maps(*(torch.lerp(ours, theirs, 0.5) for ours, theirs in pairs))
 
-    def threshold_limits(self, self_taught: float) -> tuple[float, float]:
-        rise = 0.09 * self_taught  # such a teacher scores right and wrong boxes higher alike
-        return 0.61 + rise, 0.68 + rise
+    def threshold_limits(self, rote_share: float) -> tuple[float, float]:
+        return 0.55 + 0.12 * rote_share, 0.68 + 0.12 * rote_share
 
     def look(self, image: ImageFile) -> Floats:
         mean = self.plain_view(image).coarse.mean((0, 2, 3))

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from ubt_core.boxes import Floats
 from ubt_core.data.augmentation import distort
-from ubt_core.data.images import ImageFile
+from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Targets
 from ubt_core.data.tiles import picture_of
 from ubt_core.detectors.fast.backbone import CNN_PIXELS_PER_PATCH

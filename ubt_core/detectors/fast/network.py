@@ -9,11 +9,11 @@ from torchvision.ops import box_iou
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.pool import Targets
-from ubt_core.detectors.fast.geometry import iou_and_giou, sizes
 from ubt_core.detectors.fast.maps import COARSE_CHANNELS, FINE_CHANNELS, Maps
 from ubt_core.detectors.fast.muon import Muon
 from ubt_core.detectors.fast.roi import RegionHead, pool_regions, sample_regions
 from ubt_core.detectors.fast.rpn import ProposalHead
+from ubt_core.detectors.geometry import iou_and_giou, sizes
 from ubt_core.detectors.protocol import Comparison, Network
 
 COARSE_WIDTH = 128

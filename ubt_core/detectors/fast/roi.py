@@ -8,8 +8,8 @@ from torch.nn import functional
 from torchvision.ops import box_iou
 
 from ubt_core.data.pool import Targets
-from ubt_core.detectors.fast.geometry import centres, corners, inside_any, shifted, sizes
 from ubt_core.detectors.fast.maps import COARSE_CHANNELS, Maps
+from ubt_core.detectors.geometry import centres, corners, inside_any, shifted, sizes
 
 COARSE_POINTS = 3
 FINE_POINTS = 6

@@ -10,11 +10,10 @@ from torch.nn import functional
 from torchvision.ops import nms
 
 from ubt_core.data.pool import Targets
-from ubt_core.detectors.fast.geometry import centres, corners, inside_any, iou_and_giou, sizes
+from ubt_core.detectors.geometry import centres, corners, inside_any, iou_and_giou, sizes
 
 CELLS_PER_OBJECT = 9
 PROPOSAL_NMS_IOU = 0.7
-MOST_CELLS = 1500
 SURE_SCORE = 0.8
 
 
@@ -29,7 +28,7 @@ class Cells(NamedTuple):
     def proposals(self, count: int, least_objectness: float = 0.0) -> tuple[Tensor, Tensor]:
         """The best distinct boxes and their objectness."""
         objectness, xyxy = self.logits.detach().sigmoid(), self.xyxy.detach()
-        best = objectness.argsort(descending=True)[: min(8 * count, MOST_CELLS)]
+        best = objectness.argsort(descending=True)[: CELLS_PER_OBJECT * count]
         objectness = objectness[best]
         likely = objectness >= least_objectness
         objectness, xyxy = objectness[likely], xyxy[best[likely]].clamp(0, 1)

@@ -1,4 +1,4 @@
-"""How the worker tells people what it is doing, and what is in its way."""
+"""How the service tells people what it is doing, and what is in its way."""
 
 import logging
 import sqlite3
@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from backend.errors import MENDABLE
 from backend.health import lack_of_room
 from backend.store.database import Store
 from backend.store.facts import Activity, Part, Problems
-from ubt_core.errors import UserError, describe
+from ubt_core.errors import ImageError, describe
 
 RETRY_SECONDS = 3.0
-MENDABLE = UserError, OSError, sqlite3.OperationalError
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,8 @@ class Reporter:
         try:
             yield
         except Exception as error:
+            if isinstance(error, ImageError) and part == "publishing":
+                raise  # the worker then leaves the image out
             # Torch and safetensors raise errors of their own on a full disk.
             if not isinstance(error, MENDABLE) and not lack_of_room(self._store.folder):
                 raise

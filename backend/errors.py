@@ -1,0 +1,7 @@
+"""The faults that people can mend, and that are reported without a traceback."""
+
+import sqlite3
+
+from ubt_core.errors import UserError
+
+MENDABLE = UserError, OSError, sqlite3.OperationalError
