@@ -203,8 +203,7 @@ class Rounds:
                 break
             pools.embed(task)
             self._advance("Embedding the pool", (done + 1) / len(tasks))
-            if done % HEAD == HEAD - 1:
-                self._queue.top_up()
+            self._queue.top_up()
 
 
 class InterruptedWork(Exception):

@@ -113,7 +113,7 @@ def faulty_job(learner, classes, examples, args):
 
 
 def length(args):
-    return Length(args.seconds) if args.seconds else Length(steps=args.steps)
+    return Length(steps=args.steps) if args.steps else Length(args.seconds)
 
 
 def measure(detector, classes, examples, test, args):
@@ -156,8 +156,8 @@ def parser():
     one.add_argument("--seed", type=int, default=0)
     one.add_argument("--images", type=int, default=300, help="the size of the job")
     one.add_argument("--short", action="store_true", help="stop once orders can be compared")
-    one.add_argument("--steps", type=int, default=10, help="of training, for each reviewed image")
-    one.add_argument("--seconds", type=float, help="in place of --steps")
+    one.add_argument("--seconds", type=float, default=2, help="of training, for each image")
+    one.add_argument("--steps", type=int, help="in place of --seconds")
     one.add_argument("--test-images", type=int, default=72)
     one.add_argument("--every", type=int, default=20, help="images between two measures of AP")
     one.add_argument("--faults", action="store_true", help="the annotator makes mistakes")
