@@ -1,6 +1,7 @@
 """Rolling copies of the annotations, and putting lost ones back."""
 
 import json
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -45,9 +46,15 @@ def back_up(workspace: Workspace) -> None:
     name = f"annotations-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.json"
     with staged(workspace.backups / name) as draft:
         draft.write_text(text)
-    kept = min(KEPT, max(2, KEPT_BYTES // len(text)))
-    for old in copies[: -kept + 1]:
+    for old in outdated(copies, min(KEPT, max(2, KEPT_BYTES // len(text))) - 1):
         old.unlink()
+
+
+def outdated(copies: Sequence[Path], kept: int) -> set[Path]:
+    """Up to half of those kept are the last of a day, as a deletion may be noticed late."""
+    last_of_day = {path.name.partition("T")[0]: path for path in copies}
+    daily = list(last_of_day.values())[::-1][: kept // 2]
+    return set(copies) - set(list(dict.fromkeys([*daily, *reversed(copies)]))[:kept])
 
 
 def _entry_text(task: Task) -> str:
