@@ -34,7 +34,8 @@ COMPARISON = Length(seconds=60, steps=100)
 POOL_GROWTH = 2
 """Images embedded each round, beyond those that labelling used up."""
 RESTING_POOL_GROWTH = 12
-AUGMENTED_A_ROUND = 4
+FIRST_AUGMENTED, LATER_AUGMENTED, RESTING_AUGMENTED = 4, 1, 12
+"""Labelled images that get further views in a round. A new label waits for them."""
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +120,9 @@ class Rounds:
         length = LATER_ROUND if learner.model else FIRST_ROUND
         if self._is_long:
             length = LONG_LATER_ROUND if learner.model else LONG_FIRST_ROUND
-        augmented = AUGMENTED_A_ROUND * (3 if spent else 1)
+        augmented = LATER_AUGMENTED if learner.model else FIRST_AUGMENTED
+        if spent:
+            augmented = RESTING_AUGMENTED
         verdict = finish(self._round(pool, length, augmented), self._advance)
 
         number = self._versions.next_number()
