@@ -125,6 +125,7 @@ class Rounds:
             augmented = RESTING_AUGMENTED
         verdict = finish(self._round(pool, length, augmented), self._advance)
 
+        is_settling = not backlog and not verdict.is_burning_in
         number = self._versions.next_number()
         if not verdict.refusal:
             self._versions.save(number, learner.save)
@@ -135,9 +136,7 @@ class Rounds:
             finished_at=time.time(),
             labels_seen=labels_seen,
             labels_fingerprint=fingerprint,
-            seconds_on_these_labels=0
-            if backlog or verdict.is_burning_in
-            else spent + length.seconds,
+            seconds_on_these_labels=spent + length.seconds if is_settling else 0,
             refusal=verdict.refusal,
             outlook=verdict.outlook,
             box_counts=pools.box_counts().tolist(),
