@@ -35,7 +35,9 @@ def time_ranking():
         return direction / np.linalg.norm(direction)
 
     images = [ImageFile(Path(), "", rng.bytes(32).hex(), (1, 1), True, 0) for _ in range(IMAGES)]
-    selector = Selector(Learner(SimpleNamespace(name="made-up", look=look), Recipe()))
+    selector = Selector(
+        Learner(SimpleNamespace(name="made-up", is_light=True, look=look), Recipe())
+    )
     selector.use(SimpleNamespace(detect=detect, threshold=0.6))
     for image in images:
         selector.score(image)
