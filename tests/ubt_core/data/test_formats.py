@@ -145,6 +145,10 @@ def test_a_yolo_label_may_be_named_like_a_list_file(read, tmp_path):
     assert read("y", files | {"y/.idea/project.xml": "<a/>"})[1] == {"test.jpg": [BOX]}
 
 
-def test_the_labels_of_a_damaged_image_never_go_to_a_namesake(read):
+@pytest.mark.parametrize(
+    ("target", "files"),
+    [("c.json", {"c.json": coco({"file_name": "c/one.jpg"})}), ("voc", {"voc/c/one.xml": voc()})],
+)
+def test_the_labels_of_a_damaged_image_never_go_to_a_namesake(read, target, files):
     with pytest.raises(UserError, match="matches an image"):
-        read("c.json", {"images/c/one.jpg": "damaged", "c.json": coco({"file_name": "c/one.jpg"})})
+        read(target, {"images/c/one.jpg": "damaged"} | files)

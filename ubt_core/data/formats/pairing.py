@@ -1,7 +1,6 @@
 """What every reader does: find the image that a label names, and fit the boxes to it."""
 
 import logging
-import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +11,7 @@ import numpy as np
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.image_file import ImageFile
-from ubt_core.data.images import too_many_boxes
+from ubt_core.data.images import find_images, too_many_boxes
 from ubt_core.data.pool import Example, Targets
 from ubt_core.errors import UserError
 
@@ -39,12 +38,12 @@ def pair_with_images(
         for start in range(1, len(parts)):
             by_tail[parts[start:]].append(image)
     pairs: dict[ImageFile, tuple[str, T]] = {}
-    missing = []
+    missing, unreadable = [], _all_paths(images, by_stem) - by_path.keys()
     for name, entry in entries:
         parts = _parts(name, by_stem)
         tails = (by_path.get(parts[start:]) for start in range(len(parts)))
         matches = by_path.get(parts) or by_tail.get(parts) or next(filter(None, tails), [])
-        if matches and not by_stem and parts not in by_path and _is_unreadable(name, images):
+        if parts in unreadable:  # its labels must not go to a namesake
             matches = []
         if len(matches) > 1:
             raise UserError(
@@ -104,11 +103,10 @@ def example(image: ImageFile, boxes: Boxes, ignored: Sequence[bool]) -> Example:
     return Example(image, Targets(boxes[~mask].clipped(), boxes[mask].clipped()))
 
 
-def _is_unreadable(name: str, images: Sequence[ImageFile]) -> bool:
-    """Whether the folder has a file at this very path, whose labels must not go to a namesake."""
-    folder = images[0].path.parents[images[0].name.count("/")]
-    is_below = not name.startswith(("/", ".."))
-    return is_below and os.access(folder / name.replace("\0", ""), os.F_OK)
+def _all_paths(images: Sequence[ImageFile], by_stem: bool) -> set[tuple[str, ...]]:
+    """Those of every image file in the folder that `images` come from."""
+    folders = (image.path.parents[image.name.count("/")] for image in images[:1])
+    return {_parts(name, by_stem) for folder in folders for name in find_images(folder)}
 
 
 def _parts(name: str, by_stem: bool) -> tuple[str, ...]:
