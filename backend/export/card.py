@@ -27,7 +27,9 @@ def data_card(store: Store, contents: Contents, suggested: str | None) -> str:
             not len(x.example.targets.boxes) + len(x.example.targets.ignored) for x in labels
         ),
         sides=Counter(contents.sides[x.example.image.digest] for x in labels),
-        classes=[(n + 1, name, boxes[n], earlier[n]) for n, name in enumerate(contents.classes)],
+        classes=[
+            (n + 1, contents.classes[n], boxes[n], earlier[n]) for n in contents.classes_in_use()
+        ],
         disputed=sum(x.task.disputed for x in labels),
         tasks=store.tasks.counts(),
         faults=dict.fromkeys([*contents.faults, *store.images.problems().items()]),

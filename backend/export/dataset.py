@@ -28,15 +28,22 @@ class Contents:
     """What went into an export, and what did not."""
 
     classes: list[str]
+    offered: set[int]
     labels: list[Labelled] = field(default_factory=list)
     sides: dict[str, Side] = field(default_factory=dict)
     origins: Counter[str] = field(default_factory=Counter)
     faults: list[tuple[str, str]] = field(default_factory=list)
     """An image's name, and why it or a part of it was left out."""
 
+    def classes_in_use(self) -> list[int]:
+        """All but those that were removed or renamed away, and have no box."""
+        boxes = Boxes.join([b for x in self.labels for b in (x.reading.boxes, x.reading.crowds)])
+        return sorted(self.offered.union(boxes.classes.tolist()))
+
 
 def write_dataset(store: Store, folder: Path, progress: Progress) -> Contents:
-    contents = Contents(store.get(Schema).class_names)
+    schema = store.get(Schema)
+    contents = Contents(schema.class_names, set(schema.offered()))
     with stage("Reading labels", progress):
         labels = sorted(read_labels(store), key=lambda label: label.task.id)
     for task in store.tasks.labelled_but_unusable():
@@ -108,8 +115,7 @@ def _write_coco_files(store: Store, contents: Contents, folder: Path) -> None:
         for x in labels
     }
     document = coco_document(contents.classes, images, scores=False)
-    in_use = {annotation["category_id"] - 1 for annotation in document["annotations"]}
-    in_use |= store.get(Schema).offered().keys()
+    in_use = contents.classes_in_use()
     document["categories"] = [c for c in document["categories"] if c["id"] - 1 in in_use]
     annotations = iter(document["annotations"])
     for label, image in zip(labels, document["images"], strict=True):
@@ -147,5 +153,6 @@ def _write_yolo(contents: Contents, folder: Path) -> None:
         lists[contents.sides[image.digest]].append(f"./images/{image.name}\n")
     for side in ("train", "val"):
         (folder / f"{side}.txt").write_text("".join(lists[side]), encoding="utf-8")
-    data = {"train": "train.txt", "val": "val.txt", "names": dict(enumerate(contents.classes))}
+    names = contents.classes[: max(contents.classes_in_use(), default=0) + 1]  # YOLO allows no gap
+    data = {"train": "train.txt", "val": "val.txt", "names": dict(enumerate(names))}
     (folder / "data.yaml").write_text(yaml.safe_dump(data, allow_unicode=True), encoding="utf-8")

@@ -112,7 +112,7 @@ def test_ids_never_move_and_older_images_are_no_negatives(exported, studio, stor
     assert [i.get("not_exhaustive_category_ids") for i in coco["images"]] == [[3]] * 3 + [None, [3]]
 
 
-def test_a_renamed_class_keeps_its_id_and_boxes(exported, studio, store):
+def test_a_renamed_class_keeps_its_id_and_boxes(exported, studio, store, tmp_path):
     exported()
     studio.config = studio.config.replace('"cat"', '"feline"')
     studio.annotate(5, [("feline", *CAT[1:])])
@@ -121,6 +121,8 @@ def test_a_renamed_class_keeps_its_id_and_boxes(exported, studio, store):
     coco = exported()
     assert categories(coco) == {1: "zebra", 2: "feline"}
     assert [box["category_id"] for box in coco["annotations"]] == [2, 1, 2, 2]
+    for name in ("data.yaml", "README.md"):
+        assert "merged" not in (tmp_path / "out" / name).read_text()
 
 
 def test_a_lost_file_is_reported_and_the_rest_go_on(exported, folder, tmp_path):
