@@ -52,14 +52,15 @@ class Jury:
             self._found[image] = candidate.detect(image)
             yield "Judging", done / len(self.images)
 
-    def threshold(self, limits: tuple[float, float]) -> float:
+    def threshold(self, candidate: Model, limits: tuple[float, float]) -> float:
+        """For a candidate that has none yet."""
         sample = [one_class_each(self._found[image]) for image in self.unlabelled]
         known = [
             (one_class_each(self._found[e.image]), len(e.targets.boxes)) for e in self.labelled
         ]
         rate = self.pool.box_rates.sum()
         prior = threshold_by_count(sample, rate * crowding(sample, known, rate), limits)
-        found = [one_class_each(self._found[example.image]) for example in self.held_out]
+        found = [candidate.suggestions(self._found[example.image]) for example in self.held_out]
         return threshold_by_review(Review.of(found, [e.targets for e in self.held_out]), prior)
 
     def objection(self, candidate: Model, served: Model) -> str | None:

@@ -142,7 +142,7 @@ class Learner:
         candidate = Model(self.detector, teacher, list(pool.classes), 0.0, self.tiling)
         yield from jury.hear(candidate)
         limits = self.detector.threshold_limits(trainer.rote_share(parts))
-        candidate = replace(candidate, threshold=jury.threshold(limits))
+        candidate = replace(candidate, threshold=jury.threshold(candidate, limits))
         if self.model and (objection := jury.objection(candidate, self.model)):
             return self._refuse(objection)
         self.model = candidate

@@ -18,7 +18,7 @@ from ubt_core.data.image_file import ImageFile
 from ubt_core.data.tiling import UNTILED, Tiling
 from ubt_core.detectors.protocol import Detector, Network
 from ubt_core.detectors.registry import detector_named
-from ubt_core.detectors.suppression import one_class_each, suppress_duplicates
+from ubt_core.detectors.suppression import one_class_each, suppress_duplicates, unnested
 from ubt_core.errors import ImageError, UserError
 from ubt_core.files import require_replaceable, staged
 from ubt_core.model_card import CARD_FILE, MODEL_FILES, TEACHER_FILE, Card, read_card
@@ -49,9 +49,13 @@ class Model:
                 self.detector.prepare(*parts, labelled=False)
             yield from batch
 
-    def suggestions(self, detected: Boxes) -> Boxes:
+    def suggestions(self, detected: Boxes, most: int = MOST_SUGGESTIONS) -> Boxes:
         """Those of the detected boxes that an annotator is shown."""
-        return one_class_each(detected.above(self.threshold))[:MOST_SUGGESTIONS]
+        return unnested(self.likely(detected)[:most])
+
+    def likely(self, detected: Boxes) -> Boxes:
+        """The objects that pass the threshold, however many."""
+        return one_class_each(detected.above(self.threshold))
 
     @torch.no_grad()
     def _candidates(self, part: ImageFile) -> Boxes:

@@ -14,7 +14,7 @@ from torchvision.ops import nms
 from ubt_core.detectors.fast.backbone import CNN_PIXELS_PER_PATCH, PATCH, Backbone
 from ubt_core.detectors.fast.detector import FastDetector
 from ubt_core.detectors.fast.framing import LEAST_ROWS
-from ubt_core.detectors.suppression import NMS_IOU, SAME_OBJECT_IOU
+from ubt_core.detectors.suppression import NMS_IOU, SAME_OBJECT_IOU, is_nested
 from ubt_core.files import staged
 from ubt_core.model import MOST_SUGGESTIONS, Model
 
@@ -66,6 +66,7 @@ class _Pipeline(nn.Module):
         kept = nms(xyxy + 2 * classes[:, None], scores, NMS_IOU)
         xyxy, classes, scores = xyxy[kept], classes[kept], scores[kept]
         distinct = nms(xyxy, scores, SAME_OBJECT_IOU)[:MOST_SUGGESTIONS]
+        distinct = distinct[~is_nested(xyxy[distinct], classes[distinct], scores[distinct])]
         shown = torch.zeros_like(scores).scatter(0, distinct, 1.0) * scores > self._threshold
         return xyxy * torch.stack([width, height, width, height]).float(), classes, scores, shown
 

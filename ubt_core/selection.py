@@ -7,6 +7,7 @@ import numpy as np
 from ubt_core.boxes import Boxes, Floats
 from ubt_core.data.held_out import is_reserved
 from ubt_core.data.image_file import ImageFile
+from ubt_core.data.pool import Pool
 from ubt_core.detectors.suppression import one_class_each
 from ubt_core.learner import Learner
 from ubt_core.model import Model
@@ -19,6 +20,8 @@ SHORTLIST = 48
 SLOW_SHORTLIST = 12
 COMPARED = 200
 """Variety is sought among so many of the most useful images, against as many already taken."""
+OPENING_LABELS = 20
+"""So many are chosen for variety alone. Sparse images would leave the first models few boxes."""
 
 
 def varied(usefulness: Floats, looks: Floats, taken: Floats, count: int) -> list[int]:
@@ -82,7 +85,7 @@ class Selector:
         return image.digest in self._sightings
 
     def pick(
-        self, images: Sequence[ImageFile], count: int, taken: Sequence[ImageFile], box_rates: Floats
+        self, images: Sequence[ImageFile], count: int, taken: Sequence[ImageFile], pool: Pool
     ) -> list[int]:
         """Indices into `images`, which come in random order. `taken` are labelled or queued."""
         places = [place for place, image in enumerate(images) if not is_reserved(image)]
@@ -93,7 +96,7 @@ class Selector:
         unscored.sort(key=lambda place: -self._usefulness.get(images[place].digest, np.inf))
         shortlist = SHORTLIST if self._learner.scores_quickly else max(count, SLOW_SHORTLIST)
         places = sorted(set(places) - set(unscored[shortlist:]))
-        usefulness = self._assess([images[place] for place in places], box_rates)
+        usefulness = self._assess([images[place] for place in places], pool)
         best = np.argsort(-usefulness, kind="stable")[: max(COMPARED, count)]
         if self._order is not Order.UNCERTAINTY:
             looks = np.array([self._look(images[places[index]]) for index in best])
@@ -101,10 +104,11 @@ class Selector:
             best = best[varied(usefulness[best], looks, others, count)]
         return [places[index] for index in best[:count]]
 
-    def _assess(self, images: Sequence[ImageFile], box_rates: Floats) -> Floats:
-        if not self._model:
+    def _assess(self, images: Sequence[ImageFile], pool: Pool) -> Floats:
+        is_opening = self._order is Order.COMBINED and len(pool.labelled) < OPENING_LABELS
+        if not self._model or is_opening:
             return np.ones(len(images))
-        survey = Survey(list(map(self.score, images)), self._model.threshold, box_rates)
+        survey = Survey(list(map(self.score, images)), self._model.threshold, pool.box_rates)
         usefulness = USEFULNESS[self._order](survey)
         self._usefulness.update(zip((i.digest for i in images), usefulness.tolist(), strict=True))
         return usefulness

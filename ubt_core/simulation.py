@@ -135,7 +135,7 @@ def replay(
             batch.append(Visit(reserve[0], Boxes.empty(), None, held_out=True))
             job.waiting.remove(reserve[0])
         images, taken = [e.image for e in job.waiting], [v.example.image for v in visits]
-        places = selector.pick(images, IMAGES_A_ROUND - len(batch), taken, pool.box_rates)
+        places = selector.pick(images, IMAGES_A_ROUND - len(batch), taken, pool)
         batch += [visit(job.waiting[place]) for place in places]
         visits += batch
         job.waiting = [e for place, e in enumerate(job.waiting) if place not in places]

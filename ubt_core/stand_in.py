@@ -38,7 +38,7 @@ class StandIn:
         """The teacher's suggestions, replaced in each class of which the detector finds any."""
         if not self.classes:
             return teacher
-        theirs = self._suggestions(image)
+        theirs = self.suggestions(image)
         kept = teacher[~np.isin(teacher.classes, theirs.classes)]
         return one_class_each(Boxes.join([kept, theirs]))
 
@@ -46,7 +46,7 @@ class StandIn:
         """Set both against a new label. The teacher must not have been trained on it."""
         if not self.classes:
             return
-        theirs, true = self._suggestions(example.image), example.targets.boxes
+        theirs, true = self.suggestions(example.image), example.targets.boxes
         for number in set(self.classes) & set(Boxes.join([teacher, theirs, true]).classes.tolist()):
             ours_avoided, theirs_avoided = (
                 Review.of([boxes[boxes.classes == number]], [example.targets]).edits_avoided
@@ -54,7 +54,8 @@ class StandIn:
             )
             self.leads[number] = MEMORY * self.leads.get(number, 0) + ours_avoided - theirs_avoided
 
-    def _suggestions(self, image: ImageFile) -> Boxes:
+    def suggestions(self, image: ImageFile) -> Boxes:
+        """The detector's own boxes, in the classes that it still holds."""
         found = self.detector.detect(image)
         ours = np.array([self.matches.get(n, -1) for n in found.classes.tolist()], dtype=np.int64)
         return suppress_duplicates(replace(found, classes=ours)[np.isin(ours, self.classes)])

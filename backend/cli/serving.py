@@ -156,7 +156,7 @@ def connect(
 
 @commands.command()
 def disconnect(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
-    """Undo `connect`. Annotations stay. Run it while nobody has a task open."""
+    """Undo `connect`. Annotations stay. Stop it first, and let nobody have a task open."""
     from backend.store.facts import Link
     from backend.studio.attachment import detach_backend
     from backend.studio.client import Studio

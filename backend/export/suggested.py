@@ -9,7 +9,7 @@ from backend.versions import Versions
 from backend.workspace import Workspace
 from ubt_core.data.formats.coco import coco_document, write_coco
 from ubt_core.data.held_out import ENOUGH_HELD_OUT
-from ubt_core.detectors.suppression import one_class_each
+from ubt_core.data.images import MAX_BOXES
 from ubt_core.errors import ImageError, UserError
 from ubt_core.evaluation.edits import Review
 from ubt_core.evaluation.outlook import outlook
@@ -58,7 +58,7 @@ def write_suggested(
     for id_, image in zip(ids, model.ahead(list(files.values())), strict=True):
         try:
             copy_image(image, folder / "suggested/images")
-            images[id_] = image, one_class_each(model.detect(image).above(threshold))
+            images[id_] = image, model.suggestions(model.detect(image), most=MAX_BOXES)
         except ImageError as error:
             contents.faults.append((image.name, f"no suggestions: {error.reason}"))
     document = coco_document(model.classes, images, scores=True)

@@ -11,7 +11,7 @@ from backend.store.records import Task
 from backend.studio.client import Studio
 from backend.studio.downloads import with_image
 from backend.workspace import Workspace
-from ubt_core.boxes import Integers
+from ubt_core.boxes import Boxes, Integers
 from ubt_core.data.held_out import is_reserved
 from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Pool, balanced_places
@@ -43,6 +43,7 @@ class Pools:
         self.schema = Schema()
         self.labels: list[Labelled] = []
         self.open: dict[int, Task] = {}
+        self.seeds: dict[ImageFile, Boxes] = {}
         self.submitted_count = 0
         self.fingerprint = 0
 
@@ -144,7 +145,7 @@ class Pools:
             labelled=[label.example for label in labels if not label.task.held_out],
             unlabelled=[task.image for task in self.ready() if task.image],
             held_out=[label.example for label in self.labels if label.task.held_out],
-        )
+        ).seeded_with(self.seeds)
 
     def _sample(self) -> dict[int, Task]:
         tasks = self._store.tasks

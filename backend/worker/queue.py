@@ -155,9 +155,7 @@ class Queue:
         recent = Pool(pools.schema.class_names, [x.example for x in pools.labels[-COMPARED:]])
         taken = [e.image for e in recent.labelled if pools.is_embedded(e.image)]
         images = [task.image for task in tasks if task.image]
-        picks = self._selector.pick(
-            images, count, [*taken, *self._queued.values()], recent.box_rates
-        )
+        picks = self._selector.pick(images, count, [*taken, *self._queued.values()], recent)
         return [tasks[place] for place in picks]
 
     def _draw_held_out(self) -> None:
@@ -189,16 +187,13 @@ class Queue:
         if task.held_out:
             return self._store.prefills.add(task.id, None, 0.0, Boxes.empty(), 0)
         found, served = self._selector.boxes(task.image), self._served
-        shown, suggested = (
-            self._standing_in.suggestions(task),
-            self._selector.suggestions(task.image),
-        )
-        if self.model and len(found.above(self.model.threshold)) > len(suggested):
-            served.capped += 1
+        shown = self._standing_in.suggestions(task)
+        likely = len(self.model.likely(found)) if self.model else 0
+        served.capped += likely > MOST_SUGGESTIONS
         served.queued += 1
         place = priority(served.edition, served.queued)
         shown = shown[np.isin(shown.classes, list(self._pools.schema.offered()))]
-        kept = Boxes.join([shown, found[len(suggested) : 2 * MOST_SUGGESTIONS]])
+        kept = Boxes.join([shown, found[min(likely, MOST_SUGGESTIONS) : 2 * MOST_SUGGESTIONS]])
         return self._store.prefills.add(task.id, served.version, place, kept, len(shown))
 
     def _mark_queued(self, tasks: Sequence[Task]) -> None:

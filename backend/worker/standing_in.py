@@ -47,6 +47,7 @@ class StandingIn:
         if task.state == "open":
             self._offered.add(task.id)
         try:
+            self._pools.seeds[task.image] = self._stand_in.suggestions(task.image)
             return self._stand_in.offer(task.image, teacher)
         except ImageError:
             raise
@@ -61,6 +62,7 @@ class StandingIn:
         self._follow_the_interface()
         if self._arriving and self._arriving.done():
             arrived, self._arriving = self._arriving, None
+            self._pools.seeds.clear()
             try:
                 self._stand_in = arrived.result()
             except UserError as error:
@@ -68,6 +70,7 @@ class StandingIn:
         if not (classes := self._classes()):
             self._stand_in = None  # which frees its memory
         if classes != before:
+            self._pools.seeds.clear()
             names = ", ".join(self._pools.schema.class_names[number] for number in classes)
             log.info("%s gives the boxes for: %s.", self._contest.detector, names or "no class")
         return classes != before

@@ -27,7 +27,7 @@ from ubt_core.api.models import RCNN_BURN_IN_SHARE
 from ubt_core.boxes import Boxes
 from ubt_core.data.pool import Pool
 from ubt_core.detectors.registry import detector_named
-from ubt_core.detectors.suppression import one_class_each
+from ubt_core.detectors.suppression import one_class_each, unnested
 from ubt_core.evaluation.average_precision import average_precision
 from ubt_core.evaluation.edits import Review
 from ubt_core.jury import SAMPLE_IMAGES
@@ -78,7 +78,8 @@ def measure(run, args):
         threshold = model.threshold
         if run.method.startswith("paper"):
             extras["divergence"] = divergence(model, train[count:], len(classes))
-    review = Review.of([one_class_each(b) for b in detected], [e.targets for e in test])
+    offered = [unnested(one_class_each(boxes)) for boxes in detected]
+    review = Review.of(offered, [example.targets for example in test])
     scores = average_precision(detected, test, classes)
     whose = resource.RUSAGE_CHILDREN if run.method == "peer" else resource.RUSAGE_SELF
     return extras | {

@@ -9,6 +9,7 @@ import numpy as np
 
 from ubt_core.boxes import Boxes
 from ubt_core.data.image_file import ImageFile
+from ubt_core.data.pool import Example, Pool, Targets
 from ubt_core.learner import Learner
 from ubt_core.selection import COMPARED, Selector
 from ubt_core.training.recipe import Recipe
@@ -41,7 +42,8 @@ def time_ranking():
     selector.use(SimpleNamespace(detect=detect, threshold=0.6))
     for image in images:
         selector.score(image)
+    labelled = [Example(image, Targets(detect(image))) for image in images[:COMPARED]]
     started = time.perf_counter()
-    selector.pick(images, 10, images[:COMPARED], rng.uniform(size=CLASSES))
+    selector.pick(images, 10, images[:COMPARED], Pool(list(map(str, range(CLASSES))), labelled))
     print(f"{IMAGES:,} images of {BOXES} boxes: {time.perf_counter() - started:.1f} s")
     print(f"{peak_megabytes()} MB at the peak, of which {imports} MB are torch and other imports")

@@ -54,6 +54,15 @@ def test_only_the_newest_model_has_a_student(saved, cache, pool):
     assert selector.score(image).disputes == pytest.approx(0)
 
 
+def test_the_first_images_are_chosen_for_variety_alone(saved, cache, pool):
+    learner = Learner.continuing(saved, Recipe(), cache)
+    selector = Selector(learner)
+    selector.use(learner.model)
+    for copies, is_judged in ((1, False), (4, True)):
+        selector.pick(pool.unlabelled, 2, [], replace(pool, labelled=pool.labelled * copies))
+        assert any(map(selector.is_scored, pool.unlabelled)) == is_judged
+
+
 def test_frames_of_one_scene_are_not_served_in_a_row():
     looks = np.eye(5)[[0, 0, 0, 1, 2, 3, 4]]
     usefulness = np.array([0.9, 0.8, 0.8, 0.5, 0.4, 0.3, 0.7])

@@ -133,7 +133,7 @@ def predict(
             log.warning("Left out %s", error)
             continue
         boxes = detected if keep_all else model.suggestions(detected)
-        if not keep_all and len(boxes) == MOST_SUGGESTIONS:
+        if not keep_all and len(model.likely(detected)) > MOST_SUGGESTIONS:
             log.warning(
                 "%s: kept only the likeliest %d boxes. --all keeps every one.",
                 image.name,

@@ -59,7 +59,7 @@ def simulate(
             stand_in = find_stand_in(pretrained, classes, known_as or {}, files[0])
     with stage("Preparing the detector", progress):
         learner = Learner(kind.for_images(files, feature_cache(), **options), recipe, seed)
-    for batch in tracked(list(batches(files, learner.detector.batch)), "Embedding", progress):
+    for batch in tracked(batches(files, learner.detector.batch), "Embedding", progress):
         learner.detector.prepare(*batch, labelled=False)
     most = min(most or len(files), len(files))
     length = Length(steps=steps_per_image) if steps_per_image else Length(seconds_per_image)

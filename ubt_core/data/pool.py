@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -73,6 +73,7 @@ class Pool:
     """Class names, images to train on with and without labels, and images to judge by.
 
     `fresh` holds those of the labelled images that no earlier round has seen as they are now.
+    `seeded` holds unlabelled images with another detector's boxes, which are pseudo-labels.
     """
 
     classes: Sequence[str]
@@ -80,6 +81,7 @@ class Pool:
     unlabelled: Sequence[ImageFile] = ()
     held_out: Sequence[Example] = ()
     fresh: Sequence[Example] = ()
+    seeded: Sequence[Example] = ()
 
     @classmethod
     def apart(
@@ -95,6 +97,16 @@ class Pool:
         known = {example.image.digest for example in labelled}
         unlabelled = [i for i in unlabelled if i.digest not in known and not is_reserved(i)]
         return cls(classes, labelled, unlabelled, held_out)
+
+    def seeded_with(self, seeds: Mapping[ImageFile, Boxes]) -> Pool:
+        """What lies outside the seeds is not taken for background."""
+        every_class = frozenset(range(len(self.classes)))
+        seeded = [
+            Example(image, Targets(seeds[image], unknown_classes=every_class))
+            for image in self.unlabelled
+            if seeds.get(image)
+        ]
+        return replace(self, seeded=seeded)
 
     @cached_property
     def box_counts(self) -> Integers:

@@ -78,7 +78,8 @@ class Tiling:
         for image in pool.unlabelled:
             unlabelled += sorted(self.tiles(image), key=lambda tile: tile.digest)[:each] or [image]
         labelled = [part for example in pool.labelled for part in self._examples(example)]
-        return replace(pool, labelled=labelled, unlabelled=unlabelled)
+        seeded = [part for e in pool.seeded for part in self._examples(e) if part.targets.boxes]
+        return replace(pool, labelled=labelled, unlabelled=unlabelled, seeded=seeded)
 
     def _examples(self, example: Example) -> list[Example]:
         image, targets = example.image, example.targets

@@ -151,6 +151,7 @@ class Trainer:
             weak, strong = self.detector.weak_and_strong_views(image, self._rng)
             targets = self._pseudo_label(self._teacher_boxes(weak))
             batch.append(self._sometimes_blended(strong, targets, pool))
+        batch += [self.detector.labelled_view(e, self._rng) for e in self._draw(pool.seeded, 1)]
         comparison = self.student.compare(batch)
         losses = class_losses(comparison, self.recipe.focal_gamma)
         if weight := self.recipe.pseudo_box_weight:

@@ -156,10 +156,13 @@ def test_a_pretrained_detector_fills_in_until_it_loses(workspace, store, fruit, 
     job.worker.take_a_turn()
     first = shown_counts(job)
     assert set(first.values()) == {4} and store.get(Served).standing_in
+    seeded = job.worker._pools.training_pool().seeded
+    assert {len(example.targets.boxes) for example in seeded} == {4}
 
     job.submit(next(iter(first)))  # none of its boxes was right
     job.worker.take_a_turn()
     assert next(iter(shown_counts(job).values())) == 0
+    assert not job.worker._pools.training_pool().seeded
 
     hub.clear()
     Job(workspace, store, fruit, Learner(detector, Recipe()), "some/detector").worker.take_a_turn()

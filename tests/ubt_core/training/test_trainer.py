@@ -62,6 +62,17 @@ def test_the_default_recipe_learns_boxes_from_pseudo_labels_too(detector, pool):
     assert losses["pseudo_rpn_box"] > 0 and losses["pseudo_roi_box"] > 0
 
 
+def test_seeds_teach_a_class_that_nobody_has_labelled(detector, pool):
+    seed = Boxes.of([[0.2, 0.2, 0.6, 0.6]], [3])
+    plain = replace(pool, classes=[*pool.classes, "new"])
+    pulls = []
+    for each in (plain, plain.seeded_with({pool.unlabelled[0]: seed})):
+        trainer = Trainer(detector, 4, Recipe(burn_in_steps=0))
+        trainer._unlabelled_losses(each)["roi_class"].backward()
+        pulls.append(-trainer.student.roi.classifier.bias.grad[-1])
+    assert pulls[0] < 0 < pulls[1] - pulls[0]
+
+
 def test_lambda_weights_the_pseudo_label_losses(detector, pool):
     once, fourfold = (Trainer(detector, 3, paper(unlabelled_weight=w)).step(pool) for w in (1, 4))
     assert fourfold["roi_class"] == pytest.approx(once["roi_class"])
