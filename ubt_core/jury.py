@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ubt_core.boxes import Boxes
@@ -33,7 +33,7 @@ class Jury:
     held_out: Sequence[Example]
     labelled: Sequence[Example]
     unlabelled: Sequence[ImageFile]
-    _found: dict[ImageFile, Boxes] = field(default_factory=dict)
+    found: dict[ImageFile, Boxes] = field(default_factory=dict)
 
     @classmethod
     def of(cls, pool: Pool, tiling: Tiling) -> Jury:
@@ -49,25 +49,27 @@ class Jury:
     def hear(self, candidate: Model) -> Iterator[tuple[str, float]]:
         """The slow part, which comes before all else."""
         for done, image in enumerate(self.images, start=1):
-            self._found[image] = candidate.detect(image)
+            self.found[image] = candidate.detect(image)
             yield "Judging", done / len(self.images)
 
     def threshold(self, candidate: Model, limits: tuple[float, float]) -> float:
         """For a candidate that has none yet."""
-        sample = [one_class_each(self._found[image]) for image in self.unlabelled]
-        known = [
-            (one_class_each(self._found[e.image]), len(e.targets.boxes)) for e in self.labelled
-        ]
+        sample = [one_class_each(self.found[image]) for image in self.unlabelled]
+        known = [(one_class_each(self.found[e.image]), len(e.targets.boxes)) for e in self.labelled]
         rate = self.pool.box_rates.sum()
         prior = threshold_by_count(sample, rate * crowding(sample, known, rate), limits)
-        found = [candidate.suggestions(self._found[example.image]) for example in self.held_out]
+        found = [candidate.suggestions(self.found[example.image]) for example in self.held_out]
         return threshold_by_review(Review.of(found, [e.targets for e in self.held_out]), prior)
 
-    def objection(self, candidate: Model, served: Model) -> str | None:
+    def objection(
+        self, candidate: Model, served: Model, on_record: Mapping[ImageFile, Boxes]
+    ) -> str | None:
+        """`on_record` is what the served model found at its own hearing."""
         enough = len(self.held_out) >= ENOUGH_HELD_OUT
         evidence = self.held_out[-JUDGED_IMAGES:] if enough else self.labelled
-        new = [candidate.suggestions(self._found[example.image]) for example in evidence]
-        old = [served.suggestions(served.detect(example.image)) for example in evidence]
+        images = [example.image for example in evidence]
+        new = [candidate.suggestions(self.found[image]) for image in images]
+        old = [served.suggestions(on_record.get(image) or served.detect(image)) for image in images]
         if clearly_worse(new, old, evidence):
             return f"clearly worse on {'held-out' if enough else 'labelled'} images"
         return None
@@ -75,6 +77,6 @@ class Jury:
     def outlook(self, candidate: Model) -> Outlook | None:
         if len(self.held_out) < ENOUGH_HELD_OUT:
             return None
-        found = [self._found[example.image] for example in self.held_out]
+        found = [self.found[example.image] for example in self.held_out]
         suggested = list(map(candidate.suggestions, found))
         return outlook(found, suggested, self.held_out, self.pool.classes)

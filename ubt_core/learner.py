@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from ubt_core import distributed
+from ubt_core.boxes import Boxes
 from ubt_core.data.image_file import ImageFile
 from ubt_core.data.pool import Example, Pool
 from ubt_core.data.tiling import UNTILED
@@ -65,6 +66,7 @@ class Learner:
         self.history = History(seed)
         self._trainer: Trainer | None = None
         self._promoted_state: dict[str, Any] | None = None
+        self._on_record: dict[ImageFile, Boxes] = {}
 
     @classmethod
     def continuing(cls, folder: Path, recipe: Recipe, features: Path) -> Learner:
@@ -77,7 +79,7 @@ class Learner:
     def adopt(self, model: Model, folder: Path) -> None:
         """Make a model, which was saved in `folder`, the one to go on from."""
         self.model, self._trainer, self._promoted_state = model, None, None
-        self.tiling = model.tiling
+        self.tiling, self._on_record = model.tiling, {}
         with suppress(OSError, RuntimeError, EOFError, UnpicklingError):  # the teacher is enough
             self._promoted_state = torch.load(folder / TRAINING_FILE, "cpu", weights_only=True)
 
@@ -143,9 +145,9 @@ class Learner:
         yield from jury.hear(candidate)
         limits = self.detector.threshold_limits(trainer.rote_share(parts))
         candidate = replace(candidate, threshold=jury.threshold(candidate, limits))
-        if self.model and (objection := jury.objection(candidate, self.model)):
+        if self.model and (objection := jury.objection(candidate, self.model, self._on_record)):
             return self._refuse(objection)
-        self.model = candidate
+        self.model, self._on_record = candidate, jury.found
         self._promoted_state = copy.deepcopy(trainer.state_dict())
         history.refusals_in_a_row = 0
         parts_an_image = len(parts.labelled) / len(pool.labelled)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ubt_core.progress import Progress
+from ubt_core.progress import Progress, stage
 
 MOST_LISTED = 10
 
@@ -34,22 +34,29 @@ def progress_bars() -> Iterator[Progress]:
     with progress.Progress(*columns, console=Console(stderr=True), refresh_per_second=4) as bars:
         tasks: dict[str, progress.TaskID] = {}
 
-        def report(stage: str, share: float) -> None:
-            if stage not in tasks:
-                tasks[stage] = bars.add_task(stage, total=None)
+        def report(name: str, share: float) -> None:
+            if name not in tasks:
+                tasks[name] = bars.add_task(name, total=None)
             if share:
-                bars.update(tasks[stage], total=1, completed=share)
+                bars.update(tasks[name], total=1, completed=share)
 
         yield report
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Around imports that take seconds."""
+    with progress_bars() as progress, stage("Loading", progress):
+        yield
 
 
 def _line_printer() -> Progress:
     printed: dict[str, float] = {}
 
-    def report(stage: str, share: float) -> None:
-        if stage not in printed or (share < 1 and time.monotonic() - printed[stage] > 10):
-            print(f"{stage}: {share:.0%}" if stage in printed else f"{stage}…", file=sys.stderr)
-            printed[stage] = time.monotonic()
+    def report(name: str, share: float) -> None:
+        if name not in printed or (share < 1 and time.monotonic() - printed[name] > 10):
+            print(f"{name}: {share:.0%}" if name in printed else f"{name}…", file=sys.stderr)
+            printed[name] = time.monotonic()
 
     return report
 

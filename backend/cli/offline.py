@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from backend.cli.console import progress_bars
+from backend.cli.console import loading, progress_bars
 from backend.cli.options import (
     Annotations,
     Backbone,
@@ -44,11 +44,12 @@ def fit(
     device: Device = "auto",
 ) -> None:
     """Train a model. Images absent from the annotations are the unlabelled pool."""
-    from ubt_core import api
     from ubt_core.files import require_replaceable
     from ubt_core.model_card import MODEL_FILES
 
     require_replaceable(out, MODEL_FILES)
+    with loading():
+        from ubt_core import api
     with _shared_work() as (progress, is_leader):
         model = api.fit(
             images,
@@ -77,11 +78,11 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Write the boxes that annotators would see, as a COCO file."""
-    from ubt_core import api
-    from ubt_core.data.formats.coco import write_coco
-
     if out.is_dir():
         raise UserError(f"{out} is a folder. Give --out a file name.")
+    with loading():
+        from ubt_core import api
+        from ubt_core.data.formats.coco import write_coco
     with _shared_work() as (progress, is_leader):
         document = api.predict(api.load(model), images, keep_all=keep_all, progress=progress)
     if is_leader:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from backend.cli.console import print_left_out, progress_bars
+from backend.cli.console import loading, print_left_out, progress_bars
 from backend.cli.options import (
     DEFAULT_WORKSPACE,
     DETECTOR,
@@ -78,8 +78,9 @@ def up(
     device: Device = "auto",
 ) -> None:
     """Start Label Studio and the assistant on a folder of images, or resume."""
-    from backend import starting
-    from backend.studio.interface import parse_label_list
+    with loading():
+        from backend import starting
+        from backend.studio.interface import parse_label_list
 
     job = starting.Job(images, parse_label_list(labels), annotations, model)
     options = detector_options(backbone, config, weights)
@@ -137,8 +138,9 @@ def connect(
     device: Device = "auto",
 ) -> None:
     """Assist a project in your own Label Studio. The token comes from LABEL_STUDIO_API_KEY."""
-    from backend import starting
-    from backend.studio.client import Studio
+    with loading():
+        from backend import starting
+        from backend.studio.client import Studio
 
     if not (token := os.environ.get("LABEL_STUDIO_API_KEY", "").strip()):
         raise UserError(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from backend.cli.console import progress_bars
+from backend.cli.console import loading, progress_bars
 from backend.cli.options import (
     Annotations,
     Backbone,
@@ -63,10 +63,11 @@ def simulate(
     seed: Seed = 0,
 ) -> None:
     """Replay a labelling job, with the annotations as the annotator, and report the work saved."""
-    from ubt_core import api
-    from ubt_core.api.simulating import predicted_values
-    from ubt_core.curves import require_drawable
-    from ubt_core.data.formats.coco import write_coco
+    with loading():
+        from ubt_core import api
+        from ubt_core.api.simulating import predicted_values
+        from ubt_core.curves import require_drawable
+        from ubt_core.data.formats.coco import write_coco
 
     chosen = chosen_pretrained(pretrained, no_pretrained)
     if plot:

@@ -68,7 +68,7 @@ def studio_process(workspace: Workspace, installed: Path, host: str, port: int) 
         USER_TOKEN=secrets.studio_token,
     )
     command = [str(installed / "bin/python"), str(FOLDER / "launch.py"), "start", "--no-browser"]
-    command += ["--enable-legacy-api-token", "--internal-host", host, "--port", str(port)]
+    command += ["--internal-host", host, "--port", str(port)]
     return Child("Label Studio", command, environment, workspace.logs / "label-studio.log")
 
 
