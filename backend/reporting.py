@@ -32,6 +32,7 @@ class Reporter:
             return
         self._reported = now
         left = (now - self._began) * (1 - share) / share if share and now > self._began else None
+        left = left and round(left)  # under a second is not worth telling
         self._store.put(Activity(stage=stage, share=share, seconds_left=left))
 
     def problem(self, part: Part, message: str | None) -> None:

@@ -54,7 +54,7 @@ class Service:
             store.put(Activity())
             store.put(Problems())
             store.images.retry_downloads()
-            with stage("Fetching pretrained weights", progress):
+            with stage("Finding or fetching pretrained weights", progress):
                 fetch_weights(setup.detector, setup.detector_options)
             store.put(setup)
             serve_in_background(workspace, listener)

@@ -68,7 +68,7 @@ def up(
         workspace, store = service.workspace, service.store
         listen(host, studio_port, "--studio-port").close()
         adopt_folder(store, job.images.resolve())
-        with stage("Installing Label Studio", progress):
+        with stage("Finding or installing Label Studio", progress):
             installed = embedded.install()
         server = service.start(embedded.studio_process(workspace, installed, host, studio_port))
         _check_images(service, job, progress)

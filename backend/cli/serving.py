@@ -222,7 +222,7 @@ def _announce(service: "Service") -> str:
         *([f"  Email:       {LOGIN}"] if link.image_folder else []),
         f"  Password:    {service.workspace.secrets().password}",
         *service.notes,
-        "Press “Label All Tasks”. Boxes appear after the first few images. Ctrl-C stops.\n",
+        "Press “Label All Tasks”. Boxes appear once the model is sure of some. Ctrl-C stops.\n",
     ]
     print("\n".join(lines), flush=True)
     return address

@@ -71,8 +71,8 @@ class Tasks:
 
     def head(self, edition: int, most: int) -> list[Task]:
         """The open tasks that come first in this edition of the queue."""
-        first = """id IN (SELECT id FROM tasks WHERE state = 'open' AND edition = ?
-                   ORDER BY (SELECT max(id) FROM prefills WHERE task = tasks.id) LIMIT ?)"""
+        first = """state = 'open' AND edition = ?
+                   ORDER BY (SELECT max(id) FROM prefills WHERE task = tasks.id) LIMIT ?"""
         return list(self._select(first, edition, most))
 
     def get(self, task_id: int) -> Task | None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from backend.store.database import Store
+from backend.store.facts import Schema
 from backend.studio.client import Studio, explained
 
 TITLE = "Review"
@@ -19,7 +20,7 @@ def show_for_review(store: Store, studio: Studio, reasons: Mapping[int, str]) ->
             studio.set_data(REASON_KEY, {task_id: reason})
             store.tasks.set_review(task_id, reason)
     if reasons and not listed:
-        _add_tab(studio)
+        _add_tab(studio, store.get(Schema).data_key)
 
 
 def remove_tab(store: Store, studio: Studio) -> None:
@@ -30,7 +31,7 @@ def remove_tab(store: Store, studio: Studio) -> None:
                 studio.api.views.delete(str(view.id))
 
 
-def _add_tab(studio: Studio) -> None:
+def _add_tab(studio: Studio, image_key: str) -> None:
     has_reason = {
         "filter": f"filter:tasks:data.{REASON_KEY}",
         "operator": "contains",
@@ -42,10 +43,12 @@ def _add_tab(studio: Studio) -> None:
     clutter += "predictions_results file_upload storage_filename created_at updated_at updated_by "
     clutter += "avg_lead_time draft_exists"
     hidden = [f"tasks:{column}" for column in clutter.split()]
+    # Beside an open task there is room for the reason alone.
+    beside_a_task = [*hidden, "tasks:id", "tasks:annotators", f"tasks:data.{image_key}"]
     tab = {
         "title": TITLE,
         "filters": {"conjunction": "and", "items": [has_reason]},
-        "hiddenColumns": {"explore": hidden, "labeling": [*hidden, "tasks:annotators"]},
+        "hiddenColumns": {"explore": hidden, "labeling": beside_a_task},
         "columnsWidth": {f"tasks:data.{REASON_KEY}": 420},
     }
     with explained(studio.url):

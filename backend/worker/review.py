@@ -13,10 +13,11 @@ from ubt_core.evaluation.suspects import suspicion
 from ubt_core.selection import Selector
 
 MOST_LISTED = 50
-LEAST_STRENGTH = 0.5
+LEAST_STRENGTH = 0.6
 CERTAIN = math.inf
 GLANCE_SECONDS = 0.8
 SECONDS_A_BOX = 0.1
+UNSEARCHED = "Not yet searched for"
 
 Finding = tuple[float, str]
 
@@ -51,12 +52,13 @@ class Reviewer:
         show_for_review(self._store, self._studio, {id_: reason for (_, reason), id_ in strongest})
 
     def _finding(self, label: Labelled) -> Finding | None:
-        if fault := self._fault(label):
+        """Pressing Update vouches for every class, so a reason must name the newer ones."""
+        fault = self._fault(label)
+        if not (unknown := label.example.targets.unknown_classes):
             return fault
-        if unknown := label.example.targets.unknown_classes:
-            names = ", ".join(self._pools.schema.class_names[number] for number in sorted(unknown))
-            return LEAST_STRENGTH, f"Not yet searched for {names}"
-        return None
+        names = ", ".join(self._pools.schema.class_names[number] for number in sorted(unknown))
+        strength, reason = fault or (LEAST_STRENGTH, "")
+        return strength, ". ".join(filter(None, [reason, f"{UNSEARCHED} {names}"]))
 
     def _fault(self, label: Labelled) -> Finding | None:
         if was_revisited(label.task.annotation or {}):
@@ -65,8 +67,9 @@ class Reviewer:
             return CERTAIN, f"Not used: {label.reading.faults[0]}"
         if label.task.disputed:
             return CERTAIN, "Two annotations disagree"
-        if _key(label) not in self._doubts and label.task.review:
-            return LEAST_STRENGTH, label.task.review  # found before a restart
+        listed = (label.task.review or "").partition(UNSEARCHED)[0].removesuffix(". ")
+        if _key(label) not in self._doubts and listed:
+            return LEAST_STRENGTH, listed  # found before a restart
         return self._doubts.get(_key(label))
 
     def _doubt(self, label: Labelled, now: Boxes) -> Finding | None:

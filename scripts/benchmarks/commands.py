@@ -1,7 +1,8 @@
 """Times each command, endpoint and Python call, on inputs that nothing was tuned on.
 
 The folder holds 20 generated photos of 12 megapixels, each with 300 objects in 80 classes, and
-12 of them are labelled. `--more` adds small pictures. Features are cached between runs.
+12 of them are labelled. `--more` adds small pictures, half of which are labelled for
+`up`. Features are cached between runs.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 
 from backend.store.facts import Served
 from backend.workspace import Workspace
-from scripts.benchmarks.crowds import write_crowds, write_small_pictures
+from scripts.benchmarks.crowds import label_small_pictures, write_crowds, write_small_pictures
 from tests.e2e.harness import UBT, Assistant, wait_for
 
 PHOTOS = 20
@@ -43,8 +44,8 @@ def time_offline(folder, is_small):
     ubt(
         "fit --seconds 30", "fit", *labels, "--seconds", 30, "--max-unlabelled", 8, "--out", "model"
     )
-    ubt("simulate", "simulate", *labels, "--no-pretrained")
     if is_small:
+        ubt("simulate", "simulate", *labels, "--no-pretrained")
         ubt("predict", "predict", "model", "images", "--out", "boxes.json")
         ubt("export-model", "export-model", "model.onnx", "--model", "model")
         api = timed("`import api`", lambda: import_module("ubt_core.api"))
@@ -53,7 +54,7 @@ def time_offline(folder, is_small):
 
 
 def time_service(folder, assistant):
-    start = "up", folder / "images", "--annotations", folder / "labels.json", "--no-pretrained"
+    start = "up", folder / "images", "--annotations", folder / "more.json", "--no-pretrained"
     timed("`up`, until ready", lambda: assistant.start(*start, "--model", folder / "model"))
     timed("Then, until the first pre-fill", lambda: wait_for(lambda: prefilled(assistant), 600))
     task = prefilled(assistant)
@@ -93,6 +94,7 @@ def main():
         folder = Path(scratch)
         write_crowds(folder, PHOTOS, LABELLED)
         write_small_pictures(folder / "images", args.more)
+        label_small_pictures(folder / "labels.json", folder / "more.json", args.more // 2)
         time_offline(folder, is_small=not args.more)
         assistant = Assistant(folder / "workspace")
         try:

@@ -3,6 +3,7 @@
 import colorsys
 import io
 import itertools
+import json
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -52,3 +53,15 @@ def write_small_pictures(folder, count):
         noise = Image.fromarray(rng.integers(256, size=(8, 9, 3), dtype=np.uint8))
         noise.resize((160, 120)).save(jpeg := io.BytesIO(), "JPEG")
         (folder / f"{number}.jpg").write_bytes(jpeg.getvalue())
+
+
+def label_small_pictures(source, target, count):
+    """Copy a COCO file, with five boxes on each of the first small pictures."""
+    coco, rng = json.loads(source.read_text()), np.random.default_rng(0)
+    for name in (f"{number}.jpg" for number in range(count)):
+        coco["images"].append({"id": name, "file_name": name})
+        coco["annotations"] += [
+            {"image_id": name, "category_id": kind, "bbox": [30 * place, 40, 25, 25]}
+            for place, kind in enumerate(rng.integers(1, len(CLASSES) + 1, 5).tolist())
+        ]
+    target.write_text(json.dumps(coco))
