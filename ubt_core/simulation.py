@@ -131,7 +131,7 @@ def replay(
     while job.waiting:
         batch = []
         reserve = [example for example in job.waiting if is_reserved(example.image)]
-        if reserve and len(pool.held_out) < held_out_wanted(len(visits)):
+        if reserve and len(pool.held_out) < held_out_wanted(len(visits), len(job.waiting)):
             batch.append(Visit(reserve[0], Boxes.empty(), None, held_out=True))
             job.waiting.remove(reserve[0])
         images, taken = [e.image for e in job.waiting], [v.example.image for v in visits]

@@ -44,7 +44,7 @@ class Pools:
         self.labels: list[Labelled] = []
         self.open: dict[int, Task] = {}
         self.seeds: dict[ImageFile, Boxes] = {}
-        self.submitted_count = 0
+        self.submitted_count = self.open_count = 0
         self.fingerprint = 0
 
     @property
@@ -61,6 +61,7 @@ class Pools:
         if changed := (revision := (mark.revision, mark.task_count)) != self._revision:
             self.schema = store.get(Schema)
             self.submitted_count = store.tasks.count("labelled")
+            self.open_count = store.tasks.count("open")
             self.labels = [within_limit(x, len(self.schema.classes)) for x in self._labels.read()]
             self.fingerprint = self.submitted_count + sum(
                 x.example.fingerprint for x in self.labels

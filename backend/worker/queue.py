@@ -163,7 +163,7 @@ class Queue:
         drawn = self._store.tasks.held_out()
         if bare := [t for t in drawn if t.state == "open" and t.edition <= UNPUBLISHED and t.image]:
             self._publish(bare)  # `disconnect` took their predictions
-        wanted = held_out_wanted(self._pools.submitted_count)
+        wanted = held_out_wanted(self._pools.submitted_count, self._pools.open_count)
         if len(drawn) >= wanted or any(task.state == "open" for task in drawn):
             return
         lately = any(label.task.held_out for label in self._pools.labels[-HELD_OUT_GAP:])

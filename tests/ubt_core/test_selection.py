@@ -70,7 +70,13 @@ def test_frames_of_one_scene_are_not_served_in_a_row():
 
 
 def test_held_out_images_begin_at_twenty():
-    assert [held_out_wanted(count) for count in (0, 19, 20, 44, 1000)] == [0, 0, 1, 5, 31]
+    wanted = [held_out_wanted(count, 10_000) for count in (0, 19, 20, 44, 1000)]
+    assert wanted == [0, 0, 1, 5, 31]
+
+
+def test_no_more_are_held_out_late_in_a_job_unless_a_score_needs_them():
+    assert max(held_out_wanted(done, 300 - done) for done in range(300)) == 11
+    assert held_out_wanted(44, 6) == 5
 
 
 def test_no_picture_is_on_both_sides(pool):

@@ -17,6 +17,10 @@ def is_reserved(image: ImageFile) -> bool:
     return int(image.digest[-8:], 16) < RESERVED_SHARE * 16**8
 
 
-def held_out_wanted(labelled_count: int) -> int:
-    """1 at 20 labelled images, 5 at 44, 10 at 119, 31 at 1,000: each costs an unaided image."""
-    return math.isqrt(max(labelled_count - FIRST_AFTER_LABELS + 1, 0))
+def held_out_wanted(labelled_count: int, open_count: int) -> int:
+    """1 at 20 labelled images, 5 at 44, 10 at 119, 31 at 1,000.
+
+    Each costs an unaided image, and serves only those still open. So fewer are worth it late.
+    """
+    due = math.isqrt(max(labelled_count - FIRST_AFTER_LABELS + 1, 0))
+    return min(due, max(math.isqrt(open_count), ENOUGH_HELD_OUT))
