@@ -26,7 +26,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     burn_in_steps: int = Field(default=200, ge=0)
     """Steps on labelled images alone, before the teacher starts to teach."""
     burn_in_images: int | None = Field(default=20, ge=1)
-    """Burn-in is for so many labelled images, and goes on in proportion when there are more."""
+    """Burn-in is for so many labelled images, and each further one adds twice its share."""
     burn_in_share: float = Field(default=1.0, gt=0, le=1)
     """Burn-in takes at most this share of a round."""
     ema: float = Field(default=0.99, ge=0, le=1)
@@ -63,9 +63,8 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
 
     def burn_in_for(self, labelled_count: int) -> int:
         """In steps. While labels have more to teach, a step on them beats one on pseudo-labels."""
-        return round(
-            self.burn_in_steps * max(labelled_count / (self.burn_in_images or math.inf), 1)
-        )
+        further = max(labelled_count / (self.burn_in_images or math.inf) - 1, 0)
+        return round(self.burn_in_steps * (1 + 2 * further))
 
     def supervised(self) -> "Recipe":
         return self.model_copy(update={"unlabelled_weight": 0.0})

@@ -30,7 +30,7 @@ def test_burn_in_then_mutual_learning(detector, pool):
 
 def test_more_labels_bring_burn_in_back(detector, pool):
     trainer = Trainer(detector, 3, Recipe(burn_in_steps=1, burn_in_images=1))
-    few, more = (replace(pool, labelled=pool.labelled[:count]) for count in (1, 3))
+    few, more = (replace(pool, labelled=pool.labelled[:count]) for count in (1, 2))
     is_mutual = [set(trainer.step(each)) != SUPERVISED for each in (few, few, more, more)]
     assert is_mutual == [False, True, False, True]
 
