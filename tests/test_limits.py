@@ -92,8 +92,8 @@ def oversized_request(folder):
     with listen("127.0.0.1", 0, "--port") as listener:
         serve_in_background(Workspace.create(folder / "workspace"), listener)
         with socket.create_connection(listener.getsockname()) as connection:
-            head = f"POST /predict HTTP/1.1\r\nContent-Length: {MAX_REQUEST_BYTES + 1}\r\n\r\n"
-            connection.sendall(head.encode())
+            headers = f"Host: localhost\r\nContent-Length: {MAX_REQUEST_BYTES + 1}"
+            connection.sendall(f"POST /predict HTTP/1.1\r\n{headers}\r\n\r\n".encode())
             reply = connection.makefile().read()
     assert " 413 " in reply and str(MAX_REQUEST_BYTES) in reply
 
