@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ubt_core.data.splits import NEAR_DUPLICATE_BITS
+from ubt_core.data.duplicates import hashes_of, resemble
 from ubt_core.structures.boxes import Mask
 from ubt_core.structures.image_file import ImageFile
 from ubt_core.structures.targets import Example
@@ -32,11 +32,8 @@ def most_held_out(image_count: int) -> int:
 
 def resembling(images: Sequence[ImageFile], others: Sequence[ImageFile]) -> Mask:
     """(others, images) true where the two are near-duplicates, as frames of one video are."""
-    ours, theirs = (
-        np.array([image.dhash for image in each], dtype=np.int64).view(np.uint64)
-        for each in (images, others)
-    )
-    near = [np.bitwise_count(ours ^ dhash) <= NEAR_DUPLICATE_BITS for dhash in theirs]
+    hashes = hashes_of(images)
+    near = [resemble(hashes, other) for other in others]
     return np.array(near, dtype=bool).reshape(len(others), len(images))
 
 

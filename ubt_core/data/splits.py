@@ -3,13 +3,14 @@
 Images are related if they are near-duplicates, or frames of one stretch of video.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 
-from ubt_core.structures.boxes import Mask
+from ubt_core.data.duplicates import DuplicateIndex
+from ubt_core.structures.boxes import Integers, Mask
 from ubt_core.structures.image_file import ImageFile
 
 Side = Literal["train", "val", "test", "neither"]
@@ -18,7 +19,6 @@ Side = Literal["train", "val", "test", "neither"]
 Group = tuple[str, ...]
 """The digests of images that must share a side."""
 
-NEAR_DUPLICATE_BITS = 6
 STRETCH_SECONDS = 60
 GAP_SECONDS = 5
 """Frames on different sides are further apart than this."""
@@ -63,27 +63,34 @@ def sides_for_training(
     """For images that may only be trained on: `neither` if related to a val or test image."""
     kept_back = [image for image in others if sides[image.digest] in ("val", "test")]
     relations = _Relations(kept_back)
-    return {image.digest: "neither" if relations.of(image).any() else "train" for image in images}
+    return {image.digest: "neither" if len(relations.of(image)) else "train" for image in images}
 
 
 class _Relations:
     def __init__(self, images: Sequence[ImageFile]) -> None:
         self._images = images
-        self._dhashes = np.array([image.dhash for image in images], dtype=np.int64).view(np.uint64)
-        times = [image.video_time for image in images]
-        self._numbers = {video: n for n, video in enumerate({x.video for x in times if x})}
-        self._videos = np.array([self._numbers[x.video] if x else -1 for x in times])
-        self.seconds = np.array([x.seconds if x else 0 for x in times])
-        self._stretches = self.seconds // STRETCH_SECONDS
+        self._duplicates = DuplicateIndex(images)
+        self.seconds = np.zeros(len(images))
+        stretches = defaultdict(list)
+        for index, image in enumerate(images):
+            if time := image.video_time:
+                self.seconds[index] = time.seconds
+                stretches[time.video, time.seconds // STRETCH_SECONDS].append(index)
+        self._stretches = {key: np.array(indices) for key, indices in stretches.items()}
 
-    def of(self, image: ImageFile) -> Mask:
-        dhash = np.uint64(image.dhash % 2**64)
-        related = np.bitwise_count(self._dhashes ^ dhash) <= NEAR_DUPLICATE_BITS
-        if (time := image.video_time) and time.video in self._numbers:
-            close = abs(self.seconds - time.seconds) <= GAP_SECONDS
-            close |= self._stretches == time.seconds // STRETCH_SECONDS
-            related |= close & (self._videos == self._numbers[time.video])
-        return related
+    def of(self, image: ImageFile) -> Integers:
+        """The indices of the images that are related to this one, in order."""
+        related = self._duplicates.near(image)
+        if not (time := image.video_time):
+            return related
+        own, frames = time.seconds // STRETCH_SECONDS, [related]
+        for stretch in (own - 1, own, own + 1):
+            if (found := self._stretches.get((time.video, stretch))) is not None:
+                is_close = abs(self.seconds[found] - time.seconds) <= GAP_SECONDS
+                frames.append(found if stretch == own else found[is_close])
+        # A stable sort merges these sorted runs in linear time, which `np.unique` does not.
+        merged = np.sort(np.concatenate(frames), kind="stable")
+        return merged[np.diff(merged, prepend=-1) > 0]
 
     def join_sides(self, among: Mask, sides: dict[str, Side]) -> None:
         """Give images the side of those they are related to, working outwards from these."""
@@ -94,12 +101,12 @@ class _Relations:
         waiting[queue] = False
         for index in queue:
             related = self.of(image := self._images[index])
-            first, *others = np.unique(known[related & placed]).tolist()
+            first, *others = np.unique(known[related[placed[related]]]).tolist()
             known[index] = sides.setdefault(image.digest, "neither" if others else first)
             if known[index] != "neither":
                 placed[index] = True
-                queue += np.flatnonzero(related & waiting).tolist()
-                waiting &= ~related
+                queue += related[waiting[related]].tolist()
+                waiting[related] = False
 
     def groups(self, among: Mask, sides: Mapping[str, Side]) -> Iterator[Group]:
         """Each chain of related images that have no side yet."""
@@ -108,9 +115,9 @@ class _Relations:
             if waiting[first]:
                 members, waiting[first] = [first], False
                 for index in members:
-                    found = np.flatnonzero(self.of(self._images[index]) & waiting)
-                    members += found.tolist()
-                    waiting[found] = False
+                    related = self.of(self._images[index])
+                    members += related[waiting[related]].tolist()
+                    waiting[related] = False
                 yield tuple(dict.fromkeys(self._images[index].digest for index in members))
 
 
