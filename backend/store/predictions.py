@@ -8,8 +8,6 @@ import numpy as np
 from ubt_core.evaluation.audit_plan import Prediction
 from ubt_core.structures.boxes import Boxes
 
-LEAST_SCORE = 0.1
-"""Boxes below this are not kept. They are most of a prediction, and no plan accepts them."""
 SERVED_VERSION = "(SELECT json_extract(value, '$.version') FROM facts WHERE name = 'Served')"
 SAME_PICTURE = "predictions JOIN tasks ON id = task JOIN images USING (source, digest)"
 FREE = """state = 'open' AND NOT held_out AND problem IS NULL
@@ -22,14 +20,13 @@ class Predictions:
 
     def put(self, task_id: int, prediction: Prediction) -> None:
         """Does nothing once the task has had a label, as the model may have learned from it."""
-        boxes = Boxes.join([prediction.shown, prediction.hidden.above(LEAST_SCORE)])
         self._db.execute(
             f"""INSERT OR REPLACE INTO predictions
                 SELECT id, NULL, digest, {SERVED_VERSION}, ?2, ?3
                 FROM tasks JOIN images USING (source)
                 WHERE id = ?1 AND state != 'labelled' AND digest IS NOT NULL AND NOT EXISTS
                   (SELECT 1 FROM predictions WHERE task = ?1 AND label_number IS NOT NULL)""",
-            [task_id, len(prediction.shown), encode_boxes(boxes)],
+            [task_id, len(prediction.shown), encode_boxes(prediction.boxes)],
         )
 
     def get(self, task_id: int) -> Prediction | None:
