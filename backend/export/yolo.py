@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from backend.export.contents import Contents
-from ubt_core.data.formats.yolo import yolo_text
+from backend.export.contents import Contents, Entry
+from ubt_core.data.formats.yolo import MODEL_LABELLED_KEY, yolo_text
 
 
 def write_yolo_files(contents: Contents, folder: Path, keep_partial: bool) -> None:
@@ -20,10 +20,13 @@ def write_yolo_files(contents: Contents, folder: Path, keep_partial: bool) -> No
             for path in _label_paths(folder, entry.file_name):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(yolo_text(replace(entry.boxes, classes=indices)))
-    for side in contents.sides:
-        lines = [f"./images/{x.file_name}\n" for x in contents.on(side) if x.task not in left_out]
-        (folder / f"{side}.txt").write_text("".join(lines), encoding="utf-8")
-    lists: dict[str, str] = {side: f"{side}.txt" for side in contents.sides}
+    listed: dict[str, list[Entry]] = {side: contents.on(side) for side in contents.sides}
+    if unreviewed := [entry for entry in contents.entries if entry.model_labelled]:
+        listed[MODEL_LABELLED_KEY] = unreviewed
+    for key, entries in listed.items():
+        lines = [f"./images/{x.file_name}\n" for x in entries if x.task not in left_out]
+        (folder / f"{key}.txt").write_text("".join(lines), encoding="utf-8")
+    lists = {key: f"{key}.txt" for key in listed}
     data = {**lists, "names": dict(enumerate(contents.classes.values()))}
     text = yaml.safe_dump(data, allow_unicode=True, sort_keys=False)
     (folder / "data.yaml").write_text(text, encoding="utf-8")

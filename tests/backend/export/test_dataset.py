@@ -192,6 +192,9 @@ def test_model_labels_are_marked_and_only_trained_on(job, workspace, store, stud
     assert sum(image.get("model_labelled", False) for image in coco["images"]) == 9
     audit = "| 3 | 17 | 95% | 98% | 95.9% | 90% | 97% | 93% | 90% |"
     assert audit in (tmp_path / "out/README.md").read_text()
+    images = readable_images(tmp_path / "out/images")
+    for labels in ("", "data.yaml", "labels"):
+        assert len(read_annotations(tmp_path / "out" / labels, images)[1]) == 21
     assert sizes(job(human_only=True)) == [15, 4, 2]
 
 

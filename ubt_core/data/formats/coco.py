@@ -10,6 +10,7 @@ from pydantic import BeforeValidator
 
 from ubt_core.data.formats.entries import (
     ENCLOSED,
+    MODEL_LABELLED,
     ClassList,
     ClassName,
     Corners,
@@ -211,7 +212,7 @@ def _read_image(
     entry.set_size(image.width, image.height)
     entry.split = split_named(image.split or "")
     if image.model_labelled:
-        raise ValueError("a model labelled it, and nobody reviewed it")
+        raise ValueError(MODEL_LABELLED)
     for listed in annotations:
         annotation = _Annotation.model_validate(listed)
         if annotation.category_id not in names:

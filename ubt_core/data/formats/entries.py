@@ -17,6 +17,7 @@ ClassName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1
 UNREADABLE = "unreadable"
 """In place of a format, for a file that has none."""
 CROWD_FLAGS = ("iscrowd", "difficult", "ignore")
+MODEL_LABELLED = "a model labelled it, and nobody reviewed it"
 ENCLOSED = "a shape that is not an upright box became the box that encloses it"
 
 

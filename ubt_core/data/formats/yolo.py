@@ -7,16 +7,29 @@ from pathlib import Path
 
 import numpy as np
 
-from ubt_core.data.formats.entries import ENCLOSED, Entry, LabelFile, Shape, enclosing, number
+from ubt_core.data.formats.entries import (
+    ENCLOSED,
+    MODEL_LABELLED,
+    Entry,
+    LabelFile,
+    Shape,
+    enclosing,
+    number,
+)
 from ubt_core.data.formats.pairing import path_parts
 from ubt_core.data.formats.split_names import split_named
-from ubt_core.data.formats.yolo_config import Config, configs_by_folder, listed_splits
+from ubt_core.data.formats.yolo_config import Config, configs_by_folder, listed_under
 from ubt_core.errors import UserError
 from ubt_core.structures.boxes import Boxes
 from ubt_core.utils.files import read_text
 
 OTHER_FOLDERS = re.compile(r"(^|/)(ImageSets|runs/(detect|segment|pose|obb|val))/")
 """Those of Pascal VOC's lists, and of Ultralytics' predictions."""
+
+SPLIT_KEYS = ("test", "valid", "val", "train")
+"""The last one that lists an image counts, so an image that is trained on is never held out."""
+MODEL_LABELLED_KEY = "model_labelled"
+"""The key in an export's `data.yaml` for the list of images that nobody has reviewed."""
 
 Row = tuple[int, list[float]]
 """A line's number, and the numbers on it."""
@@ -53,7 +66,7 @@ def yolo_entries(
         if 0 not in used and 0 in config.names and len(config.names) in used:
             entry.remark("no line has class 0 and some are past the last, so all may be off by one")
     yamls = [config for config in configs.values() if config.settings]
-    _apply_splits(entries, yamls[0] if yamls else None)
+    _apply_lists(entries, yamls[0] if yamls else None)
     return entries
 
 
@@ -117,11 +130,15 @@ def _read_shapes(entry: Entry, rows: Sequence[Row], config: Config, pose: bool) 
         entry.shapes.append(Shape(config.names[int(index)], enclosing(values), score=score))
 
 
-def _apply_splits(entries: Sequence[Entry], config: Config | None) -> None:
-    paths = [path_parts(entry.names[0].text) for entry in entries]
-    splits = listed_splits(entries[0].file.root, config, paths)
+def _apply_lists(entries: Sequence[Entry], config: Config | None) -> None:
+    """Give each entry its split, and refuse those that an export lists as model-labelled."""
+    root, paths = entries[0].file.root, [path_parts(entry.names[0].text) for entry in entries]
+    keys = listed_under((*SPLIT_KEYS, MODEL_LABELLED_KEY), root, config, paths)
     for entry, parts in zip(entries, paths, strict=True):
-        listed = (splits.get(parts[:end]) for end in range(len(parts), -1, -1))
-        entry.split = next(filter(None, listed), None)
-        if config and "train" in config.settings and not entry.split:
+        listed = (keys.get(parts[:end]) for end in range(len(parts), -1, -1))
+        key = next(filter(None, listed), "")
+        entry.split = split_named(key)
+        if key == MODEL_LABELLED_KEY:
+            entry.fault = MODEL_LABELLED
+        elif config and "train" in config.settings and not entry.split:
             entry.remark("the YAML file lists it in no split")

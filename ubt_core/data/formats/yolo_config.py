@@ -13,7 +13,6 @@ from ubt_core.data.formats.entries import ClassList
 from ubt_core.data.formats.pairing import Parts, path_parts
 from ubt_core.data.formats.split_names import split_named
 from ubt_core.errors import UserError
-from ubt_core.structures.targets import Split
 from ubt_core.utils.files import read_text
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -71,13 +70,12 @@ def configs_by_folder(
     return found
 
 
-def listed_splits(
-    root: Path, config: Config | None, labels: Collection[Parts]
-) -> dict[Parts, Split]:
-    """The split of each label, or folder of labels, that the YAML file or a list file names.
+def listed_under(
+    keys: Sequence[str], root: Path, config: Config | None, labels: Collection[Parts]
+) -> dict[Parts, str]:
+    """For each label, or folder of labels, the last of the YAML file's `keys` that lists it.
 
-    Without a YAML file, Darknet's `train.txt` and its like are read. An image that is listed for
-    training and for another split is for training.
+    Without a YAML file, Darknet's `train.txt` and its like are read.
     """
     home = config.path.parent if config and config.path else root
     listed = config.settings if config else {path.stem: path.name for path in root.glob("*.txt")}
@@ -92,9 +90,8 @@ def listed_splits(
         return () if root_parts[len(root_parts) - len(parts) :] == parts else by_stem.get(parts)
 
     return {
-        place: split
-        for key in ("test", "valid", "val", "train")
-        if (split := split_named(key))
+        place: key
+        for key in keys
         for place in map(below_root, _listed_paths([root, home], listed.get(key)))
         if place is not None
     }
