@@ -18,7 +18,7 @@ def exit_with_parent() -> None:
 
 
 def make_writers_take_turns(connection: Any, **_: Any) -> None:
-    """Otherwise publishing boxes can fail a Submit with "database is locked"."""
+    """Make SQLite writers wait, or publishing could fail a Submit with "database is locked"."""
     if connection.vendor == "sqlite":
         connection.connection.executescript(
             "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL"

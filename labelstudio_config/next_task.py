@@ -1,4 +1,4 @@
-"""Mends two faults in how Label Studio hands a team its next tasks."""
+"""Fixes two faults in how Label Studio gives a team its next tasks."""
 
 import threading
 from functools import cache

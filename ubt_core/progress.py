@@ -11,7 +11,7 @@ Progress = Callable[[str, float], None]
 
 
 def silent(stage: str, share: float) -> None:
-    """Report to nobody."""
+    """Discard a progress report."""
 
 
 def tracked(items: Sequence[T], stage: str, progress: Progress) -> Iterator[T]:

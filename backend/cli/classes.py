@@ -87,7 +87,7 @@ def drop(names: Names, yes: Yes = False, workspace: WorkspaceFolder = DEFAULT_WO
 def _change(
     folder: Path, edit: "Callable[[Schema], Schema]", command: list[str] | None, yes: bool
 ) -> None:
-    """Say what the edit touches, ask, and make it."""
+    """Describe the change to the classes, ask for confirmation, and apply it."""
     from backend.labels.class_changes import apply_change
     from backend.store.schema import Schema
     from backend.workspace import Workspace
@@ -118,7 +118,7 @@ def _agreed() -> bool:
 
 
 def _effects(before: "Schema", after: "Schema", counts: list[Counter[int]]) -> list[str]:
-    """A sentence for each class whose boxes will go by another name, or by none."""
+    """One sentence for each class that the change renames, merges, drops or brings back."""
     effects, was, will_be = [], before.live_numbers(), after.live_numbers()
     for old, new in dict.fromkeys(zip(was, will_be, strict=True)):
         parts = [n for n in range(len(was)) if (was[n], will_be[n]) == (old, new)]
@@ -162,7 +162,7 @@ def _extent(counts: list[Counter[int]], numbers: Collection[int]) -> str:
 
 
 def _sync(workspace: "Workspace") -> None:
-    """If Label Studio can be reached. The embedded one runs only while the assistant does."""
+    """Sync if Label Studio is reachable. The embedded one runs only while the assistant does."""
     from backend.store.facts import Link
 
     with workspace.store() as store:

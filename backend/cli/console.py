@@ -24,7 +24,7 @@ def show_warnings() -> None:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """A bar for each stage in a terminal; elsewhere a line now and then."""
+    """Show a bar for each stage in a terminal, and an occasional line anywhere else."""
     if not sys.stderr.isatty():
         yield _line_printer()
         return
@@ -46,7 +46,7 @@ def progress_bars() -> Iterator[Progress]:
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """Around imports that take seconds."""
+    """Show progress during imports that take seconds."""
     with progress_bars() as progress, stage("Loading", progress):
         yield
 

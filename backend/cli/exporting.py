@@ -1,4 +1,4 @@
-"""Commands that hand the work over."""
+"""Commands that export the dataset and the model."""
 
 import logging
 from pathlib import Path
@@ -102,7 +102,7 @@ def export_model(
 
 
 def _catch_up(workspace: "Workspace", progress: Progress) -> None:
-    """Sync, and fetch the images that are not at hand. A stopped embedded project is in sync."""
+    """Sync, and download any missing images. A stopped embedded project needs neither."""
     from backend.store.facts import Link
 
     with workspace.store() as store:

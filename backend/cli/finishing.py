@@ -64,7 +64,7 @@ def finish(
 
 
 def _await_plan(workspace: "Workspace", store: "Store", number: int) -> None:
-    """Print what the worker makes of the run. It goes on if this command is interrupted."""
+    """Wait for the worker's plan and print it. The worker continues if this is interrupted."""
     from backend.monitoring.finishing import read_finishing
 
     with progress_bars() as progress:

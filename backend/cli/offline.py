@@ -1,4 +1,4 @@
-"""Commands that work on files alone, without Label Studio."""
+"""Commands that work on files, without Label Studio."""
 
 import json
 import sys
@@ -168,7 +168,7 @@ def evaluate(
 
 
 def _require_inputs(model: Path, *paths: Path) -> None:
-    """Name a wrong path at once, as the libraries take seconds to load."""
+    """Report a wrong path before loading the libraries, which takes seconds."""
     from ubt_core.modeling.model_card import read_card
 
     read_card(model)
@@ -179,7 +179,7 @@ def _require_inputs(model: Path, *paths: Path) -> None:
 
 @contextmanager
 def _shared_work() -> Iterator[tuple[Progress, bool]]:
-    """Under torchrun, one process shows progress and writes the result. Is it this one?"""
+    """Yield the progress callback, and whether this is the process that writes the result."""
     from ubt_core.utils import distributed
 
     with distributed.joined():

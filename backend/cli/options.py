@@ -56,18 +56,21 @@ Device = Annotated[
         help="auto, cpu, cuda, or one like cuda:1.",
     ),
 ]
-"""It takes effect as it is read, so a command only has to list it."""
+"""The callback sets the device while parsing, so a command only has to declare the option."""
 
 
 def absolute(name: str) -> str:
-    """A file's whole path, so that a start from another folder finds it. Other names stay."""
+    """Make a file's path absolute, so that a start from another folder finds it.
+
+    Other names are returned unchanged.
+    """
     return str(Path(name).resolve()) if Path(name).is_file() else name
 
 
 def detector_options(
     backbone: str | None, config: str | None, weights: Path | None
 ) -> dict[str, str]:
-    """Those that were given."""
+    """The detector options that were given on the command line."""
     if weights and not weights.is_file():
         raise UserError(f"There is no weights file {weights}. Check the path.")
     given = {"backbone": backbone, "config": config, "weights": weights}
@@ -75,7 +78,7 @@ def detector_options(
 
 
 def chosen_pretrained(name: str | None, refused: bool) -> str | None:
-    """Empty for none, and None if neither option was given."""
+    """The pretrained detector's name: empty if it is turned off, None if no option was given."""
     if name and refused:
         raise UserError("Give --pretrained or --no-pretrained, not both.")
     return "" if refused else name

@@ -1,4 +1,4 @@
-"""Commands that look at a workspace, or steer its assistant."""
+"""Commands that inspect a workspace or control its assistant."""
 
 import json
 from typing import Annotated

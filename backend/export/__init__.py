@@ -1,4 +1,4 @@
-"""What leaves the workspace. An export appears whole or not at all."""
+"""Exporting the dataset. An export is written completely or not at all."""
 
 import json
 import tempfile

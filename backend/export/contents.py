@@ -80,12 +80,12 @@ class Contents:
 
     @property
     def sides(self) -> tuple[Side, ...]:
-        """Those that get files."""
+        """The splits for which files are written."""
         return ("train", "val", "test") if self.on("test") else ("train", "val")
 
 
 def classes_in_use(schema: Schema, labels: Iterable[Labelled]) -> dict[int, str]:
-    """The live classes, less those that have neither a button nor a box."""
+    """The live classes that annotators can choose or that have a box."""
     boxes = Boxes.join([part for x in labels for part in (x.reading.boxes, x.reading.crowds)])
     used = {*schema.offered(), *boxes.classes.tolist()}
     return {number: name for number, name in schema.live_classes().items() if number in used}
@@ -124,7 +124,7 @@ def _one_for_each_image(labels: list[Labelled], contents: Contents) -> list[Labe
 
 
 def _add_model_labels(store: Store, schema: Schema, contents: Contents) -> None:
-    """A person's label on the same picture, in any task, counts instead."""
+    """Add the model-labelled images, except those that a person has labelled in any task."""
     reviewed = {entry.image.digest: entry.task for entry in contents.entries}
     names = set()
     for task_id, boxes, run in store.finishing.model_labels():

@@ -10,7 +10,7 @@ from ubt_core.structures.image_file import ImageFile
 
 
 def copy_images(contents: Contents, folder: Path, progress: Progress) -> None:
-    """Give each entry its file. Those whose image cannot be copied leave `contents`."""
+    """Copy each entry's image. Entries whose image cannot be copied are removed from `contents`."""
     stems: set[str] = set()
     for entry in tracked(contents.entries, "Copying images", progress):
         try:
@@ -35,7 +35,7 @@ def _require_unchanged(image: ImageFile) -> None:
 
 
 def _free_name(image: ImageFile, stems: set[str]) -> str:
-    """YOLO lists one image a line, and names its labels by its stem, perhaps without case."""
+    """A file name with no line break and a unique stem, as YOLO needs. Case is ignored."""
     path = PurePosixPath(" ".join(portable_name(image).splitlines()))
     while (stem := str(path.with_suffix("")).casefold()) in stems:
         path = path.with_name(path.name + path.suffix)

@@ -1,4 +1,4 @@
-"""Gives each exported image its side, and remembers it."""
+"""Assigns each exported image to train, val or test, and stores the assignment."""
 
 import sqlite3
 

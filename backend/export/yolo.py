@@ -11,7 +11,11 @@ from ubt_core.data.formats.yolo import MODEL_LABELLED_KEY, yolo_text
 
 
 def write_yolo_files(contents: Contents, folder: Path, keep_partial: bool) -> None:
-    """YOLO takes whatever has no box for background, so it gets only the fully searched images."""
+    """Write YOLO labels.
+
+    YOLO treats anything without a box as background, so images that were not checked for every
+    class are left out unless `keep_partial`.
+    """
     partial = [entry for entry in contents.entries if entry.unsearched]
     left_out = set() if keep_partial else {entry.task for entry in partial}
     for entry in contents.entries:
@@ -45,7 +49,7 @@ def write_yolo_files(contents: Contents, folder: Path, keep_partial: bool) -> No
 
 
 def _label_paths(folder: Path, file_name: str) -> set[Path]:
-    """Below `labels/`, and where trainers look: with the path's last `images` made `labels`."""
+    """The path below `labels/`, and the one made by changing the last `images` to `labels`."""
     before, _, after = f"/images/{file_name}".rpartition("/images/")
     paths = folder / "labels" / file_name, folder / f".{before}/labels/{after}"
     return {path.with_suffix(".txt") for path in paths}

@@ -59,7 +59,10 @@ def back_up(workspace: Workspace) -> None:
 
 
 def outdated(copies: Sequence[Path], kept: int) -> set[Path]:
-    """Up to half of those kept are the last of a day, as a deletion may be noticed late."""
+    """The backups to delete.
+
+    Up to half of those kept are the last of a day, as a deletion may be noticed late.
+    """
     last_of_day = {path.name.partition("T")[0]: path for path in copies}
     daily = list(last_of_day.values())[::-1][: kept // 2]
     return set(copies) - set(list(dict.fromkeys([*daily, *reversed(copies)]))[:kept])
@@ -90,7 +93,7 @@ def plan_from_backup(store: Store, entries: Sequence[Entry], *, dry_run: bool = 
 
 
 def _entry_text(task: Task, schema: Schema) -> str:
-    """The annotation goes in as it is stored, as parsing many is slow."""
+    """One label as JSON. The annotation is copied as text, as parsing many is slow."""
     searched = assumed(task.imported_classes, schema) if task.searched is None else task.searched
     facts = {
         "source": task.source,

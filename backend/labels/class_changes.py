@@ -16,7 +16,7 @@ def live_number(schema: Schema, name: str) -> int:
 
 
 def renamed(schema: Schema, old: str, new: str) -> Schema:
-    """A class that is called `new` already is taken for the same one, and merged into `old`."""
+    """Rename a class. If a class is called `new` already, it is merged into `old`."""
     number, new = live_number(schema, old), new.strip()
     if new in ("", old):
         raise UserError(f"Give {old} a new name.")
@@ -37,7 +37,10 @@ def renamed(schema: Schema, old: str, new: str) -> Schema:
 
 
 def merged(schema: Schema, names: Sequence[str], into: str, now: float) -> Schema:
-    """The class `into` keeps its number. If it has no button, it takes over the others'."""
+    """Merge classes into `into`, which keeps its number.
+
+    If it has no button, it takes over theirs.
+    """
     numbers, survivor = {live_number(schema, name) for name in names}, live_number(schema, into)
     if survivor in numbers:
         raise UserError(f"{into} cannot be merged into itself. Name it only after --into.")
@@ -79,7 +82,7 @@ def last_change(store: Store) -> ClassChange:
 
 
 def apply_change(store: Store, before: Schema, after: Schema, command: str | None) -> None:
-    """Without a `command`, this undoes the last one. The next sync tells Label Studio."""
+    """Store a change, or without a `command` undo the last one. The next sync publishes it."""
     with store.editing(ClassHistory) as history:
         if store.get(Schema).classes != before.classes:
             raise UserError("The classes have changed meanwhile. Run the command again.")

@@ -39,7 +39,7 @@ class Labels:
         self._by_task: dict[int, Labelled] = {}
 
     def read(self) -> list[Labelled]:
-        """Every labelled task whose image is at hand, oldest change first."""
+        """Every labelled task whose image is available, oldest change first."""
         tasks, schema = self._store.tasks, self._store.get(Schema)
         last_change = tasks.last_label_change()
         if schema == self._schema:
@@ -60,7 +60,7 @@ def read_labels(store: Store) -> list[Labelled]:
 
 
 def within_limit(label: Labelled, class_count: int) -> Labelled:
-    """As training takes it: an image with too many boxes teaches nothing, and says why."""
+    """The label for training. One with too many boxes is emptied, and the reason is recorded."""
     if not (fault := too_many_boxes(len(label.reading.boxes) + len(label.example.targets.ignored))):
         return label
     nothing = Targets(Boxes.empty(), unknown_classes=frozenset(range(class_count)))

@@ -23,7 +23,7 @@ from backend.workspace import Workspace
 from ubt_core.progress import Progress, batches, silent, stage, tracked
 
 RUN_GAP_SECONDS = 600
-"""Deletions with no longer a pause between them are undone together."""
+"""Deletions that are at most this many seconds apart are undone together."""
 
 
 @dataclass
@@ -91,7 +91,7 @@ def add_missing_tasks(store: Store, plan: Plan, since: float = math.inf) -> None
 def carry_out(
     workspace: Workspace, studio: Studio, plan: Plan, progress: Progress = silent
 ) -> None:
-    """If this is cut short, planning again gives what is left."""
+    """Apply the plan in Label Studio. After an interruption, a new plan covers the rest."""
     members = studio.member_ids()
 
     def fields(version: Version) -> Json:
@@ -142,7 +142,10 @@ def restore_deleted_project(
 
 
 def _content(version: Version) -> Json:
-    """Without `lead_time`, a pre-fill that someone accepted would pass for a copy made in bulk."""
+    """The fields to restore.
+
+    Without `lead_time`, an accepted pre-fill would look like a bulk copy.
+    """
     annotation = version.annotation
     return {
         "result": annotation.get("result") or [],

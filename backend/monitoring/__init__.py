@@ -1,1 +1,1 @@
-"""What the service tells people about itself."""
+"""The job's status, scores, advice and health checks."""

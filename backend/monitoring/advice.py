@@ -35,7 +35,7 @@ class Gain(NamedTuple):
 
 
 def advise_at_the_end(workload: Workload, in_review: int, as_of: str | None) -> Advice:
-    """For an empty queue. `as_of` says how old the counts are, if they may be out of date."""
+    """The advice when the queue is empty. `as_of` gives the age of counts that may be outdated."""
     details = list(workload.loose_ends)
     if in_review:
         details.append(f"Label Studio's Review tab lists {counted(in_review, 'image')} to check.")
@@ -58,7 +58,7 @@ def advise(
     classes: Sequence[ClassRow],
     gain: Gain | None,
 ) -> Advice:
-    """For a queue that still holds images."""
+    """The advice while the queue still holds images."""
     if finishing.audit_left:
         return Advice(f"Label the audit: {counted(finishing.audit_left, 'image')} to go", [])
     if workload.model_labelled:
@@ -93,7 +93,7 @@ def recent_gain(store: Store, latest: Round | None) -> Gain | None:
 
 
 def _classes_in_need(classes: Sequence[ClassRow], overall: Scores | None) -> list[str]:
-    """Those with few boxes, or with a recall that is clearly below that of all classes."""
+    """Name the classes with few boxes, or with a recall clearly below that of all classes."""
     usual = overall.recall.value if overall and overall.recall else 0
     needy = [
         f"{row.name} ({row.boxes:,} so far)"

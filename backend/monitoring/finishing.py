@@ -13,7 +13,7 @@ OLD_SECONDS = 120
 
 @dataclass(frozen=True)
 class FinishingStatus:
-    """The runs that still matter.
+    """The latest run of `ubt finish`, and the accepted ones.
 
     Attributes:
         latest: The last run, unless it was undone.
@@ -58,7 +58,7 @@ class FinishingStatus:
 
     @property
     def latest_sentences(self) -> list[str]:
-        """On the latest run, unless it was accepted."""
+        """The sentences about the latest run, unless it was accepted."""
         if not (run := self.latest):
             return []
         match run.stage:

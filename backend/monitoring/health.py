@@ -11,7 +11,7 @@ LEAST_FREE_BYTES = 10**9
 
 
 def lack_of_room(folder: Path) -> str | None:
-    """Asked of the disk itself, as a full one keeps the worker from reporting it."""
+    """A warning if the disk is nearly full. The worker could not store one on a full disk."""
     if (free := shutil.disk_usage(folder).free) >= LEAST_FREE_BYTES:
         return None
     return f"Only {free // 10**6} MB are free on the disk of {folder}. Make room."

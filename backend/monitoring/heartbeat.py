@@ -1,4 +1,4 @@
-"""Tells a working worker from a dead or frozen one. A file's time does, even on a full disk."""
+"""Detects a dead or frozen worker by a file's time, which can be updated on a full disk."""
 
 import time
 from contextlib import suppress
@@ -15,7 +15,7 @@ WorkerState = Literal["stopped", "starting", "unresponsive", "running"]
 
 
 def keep_beating(workspace: Workspace) -> None:
-    """For the worker to run in a thread. What an earlier worker was doing no longer holds."""
+    """Clear the last worker's activity, then touch the heartbeat file forever, in a thread."""
     with suppress(*MENDABLE), workspace.store() as store:
         store.put(Activity())
     while True:

@@ -47,7 +47,7 @@ class Reporter:
 
     @contextmanager
     def surviving(self, part: Part) -> Iterator[None]:
-        """Report a fault that people can mend and wait a little, instead of crashing."""
+        """Report an error that a user can fix and wait briefly, instead of crashing."""
         try:
             yield
         except Exception as error:

@@ -65,7 +65,7 @@ def live_prediction(prediction: Prediction, schema: Schema) -> Prediction:
 
 
 def recent_scores(store: Store, schema: Schema) -> RecentScores | None:
-    """Worked out once for each change of the labels, as crowded images take long to read."""
+    """The scores on the latest labels, cached until a label changes."""
     state = store.tasks.last_label_change(), schema
     known_state, scores = _latest_scores.get(store.folder, (None, None))
     if state != known_state:
@@ -75,7 +75,7 @@ def recent_scores(store: Store, schema: Schema) -> RecentScores | None:
 
 
 def _scores(store: Store, schema: Schema) -> RecentScores | None:
-    """An audit's images are left out: they were chosen for being easy."""
+    """Score the latest labels, except an audit's, whose images were chosen for being easy."""
     labels = recent_labels(store, schema, audited=False)
     if len(labels) < LEAST_HISTORY:
         return None

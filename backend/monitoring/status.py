@@ -1,4 +1,4 @@
-"""One view of a workspace at one moment. The page and `ubt status` tell it, and nothing else."""
+"""A snapshot of a workspace, which is all that the status page and `ubt status` show."""
 
 import time
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from ubt_core.evaluation.scores import Scores
 
 SPANS = 20
 STALE_SECONDS = 60
-"""A sync is due every few seconds, so one this old means that something is in its way."""
+"""A sync runs every few seconds, so one this old means that syncing is failing."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Status:
 
     @property
     def lately(self) -> Effort:
-        """The last spans that came with whatever boxes the model had."""
+        """The effort on the latest images, without the held-out ones."""
         return Effort.total([effort for _, effort, held in self.efforts if not held][-2:])
 
     @property
@@ -158,7 +158,7 @@ class Status:
 
     @property
     def boxes(self) -> dict[str, int]:
-        """How the boxes that people submitted here came to be."""
+        """How many of the submitted boxes were pre-filled, clicked and drawn."""
         job = self.whole_job
         return {"prefilled": job.kept, "clicked": job.clicked, "drawn": job.drawn}
 

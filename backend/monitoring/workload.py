@@ -10,13 +10,13 @@ from backend.utils.wording import counted
 
 @dataclass(frozen=True)
 class Workload:
-    """Each task counts under one of the first five.
+    """Task counts. Each task is in exactly one of the first five.
 
     Attributes:
         open: Those that people have yet to label.
         unreviewed: Those whose only annotation is one that Label Studio copied from a prediction.
         arriving: Images that are in the folder or in Label Studio, and not yet counted as tasks.
-        loose_ends: What needs a person although the queue will not serve it, in sentences.
+        loose_ends: Sentences on the images that need a person but are not in the queue.
     """
 
     labelled: int

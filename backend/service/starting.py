@@ -34,7 +34,7 @@ from ubt_core.structures.targets import Example
 F = TypeVar("F", bound=Fact)
 
 FIRST_INTAKE_SECONDS = 30
-"""How long `up` checks images before it opens. The worker takes in the rest."""
+"""How long `up` checks images before it opens Label Studio. The worker checks the rest."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def up(
     studio_port: int,
     progress: Progress,
 ) -> Iterator[Service]:
-    """Mistakes are caught before anything slow begins."""
+    """Start the service on a folder of images. The inputs are checked before any slow step."""
     find_media(inputs.images)
     new_config(inputs.labels)
     if inputs.annotations:
@@ -158,7 +158,7 @@ def connect(
 
 
 def web_address(text: str, what: str) -> str:
-    """A server's address, also from one pasted out of the browser with a project's path on it."""
+    """A server's base URL. A project's path, as pasted from the browser, is removed."""
     parts = urlsplit(text)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise UserError(f"{what} must be an address such as http://localhost:8080, not {text!r}.")
@@ -173,7 +173,7 @@ def _stored(root: Path, fact: type[F]) -> F:
 
 
 def _with_model(root: Path, choices: Choices, model: Path | None) -> Choices:
-    """The model that a workspace starts from brings its detector along."""
+    """A workspace that starts from a model uses that model's detector."""
     if not model or any(Workspace(root).models.glob("[0-9]*")):
         return choices
     detector = read_card(model).detector
@@ -183,7 +183,7 @@ def _with_model(root: Path, choices: Choices, model: Path | None) -> Choices:
 
 
 def _check_images(service: Service, inputs: Inputs, progress: Progress) -> None:
-    """Labels to import need every image checked first."""
+    """Check images until the deadline, or check all of them if labels are to be imported."""
     deadline = time.monotonic() + FIRST_INTAKE_SECONDS
     with stage("Checking images", progress):
         for share in check_folder(service.workspace, service.store, inputs.images.resolve()):
@@ -200,7 +200,10 @@ def _check_images(service: Service, inputs: Inputs, progress: Progress) -> None:
 def _read_labels(
     service: Service, inputs: Inputs, progress: Progress
 ) -> tuple[list[str], list[Example]]:
-    """Their splits are recorded before any task is made, so that no test image is trained on."""
+    """Read the labels to import.
+
+    Their splits are stored before any task exists, so that no test image is trained on.
+    """
     if not inputs.annotations:
         return [], []
     with stage("Reading labels", progress):

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Service:
-    """Whatever is started on it is stopped, in reverse order, when it ends."""
+    """The running service. On exit, it stops what it started, in reverse order."""
 
     workspace: Workspace
     store: Store
@@ -40,7 +40,7 @@ class Service:
     _children: list[Child] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     summary: str = ""
-    """Of the labels that were imported at this start."""
+    """The summary of the labels that were imported at this start."""
 
     @classmethod
     @contextmanager
@@ -67,7 +67,7 @@ class Service:
         return child
 
     def attach(self, studio: Studio, backend_url: str, page_url: str) -> list[str]:
-        """Join the project and set the worker going. Returns the settings that changed."""
+        """Attach to the project and start the worker. Returns the settings that changed."""
         secret = self.workspace.secrets().backend_secret
         page_url = _public_address("UBT_PUBLIC_PAGE_URL") or page_url
         public_url = _public_address("UBT_PUBLIC_STUDIO_URL")
@@ -82,7 +82,7 @@ class Service:
         return changes
 
     def supervise(self) -> None:
-        """Restart whatever dies, until interrupted, and more slowly if it keeps dying."""
+        """Restart any child that exits, until interrupted. Repeated exits lengthen the delay."""
         deaths, last_death, reporter = 0, 0.0, Reporter(self.store)
         while True:
             time.sleep(min(2**deaths, 30))
@@ -108,7 +108,7 @@ class Service:
 
 
 def _public_address(variable: str) -> str | None:
-    """Where browsers find a server, if a container or a proxy makes that another address."""
+    """The address that browsers must use, if a container or a proxy changes it."""
     address = os.environ.get(variable, "").rstrip("/")
     if address and not address.startswith(("http://", "https://")):
         raise UserError(f"{variable} must start with http:// or https://, and is {address!r}.")

@@ -33,7 +33,10 @@ F = TypeVar("F", bound=Fact)
 
 
 class Store:
-    """Readers never wait. A statement commits at once, unless it is inside `transaction`."""
+    """A connection to the store.
+
+    A statement commits at once unless it is inside `transaction`, and reads never wait for writes.
+    """
 
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path, timeout=60, isolation_level=None)
@@ -113,7 +116,7 @@ class Store:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Every read inside sees the store as it was at one moment. Nobody waits for it."""
+        """Read from one consistent state of the store, without blocking writers."""
         self._db.execute("BEGIN")
         with self._db:
             yield
@@ -134,7 +137,7 @@ class Store:
             self.put(fact)
 
     def note_change(self) -> None:
-        """Tell the worker that what it learns from is different now."""
+        """Tell the worker that the labels, classes or images have changed."""
         with self.editing(SyncMark) as mark:
             mark.revision += 1
 

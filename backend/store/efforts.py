@@ -74,7 +74,11 @@ class Efforts:
         self._db.execute("DELETE FROM efforts WHERE task = ?", [task_id])
 
     def over_time(self, spans: int) -> list[tuple[int, Effort, bool]]:
-        """For each span of the job: its last image's number, and sums for each side of held-out."""
+        """Divide the job into spans.
+
+        Each gives its last image's number and its sums, once for ordinary images and once for held-
+        out ones.
+        """
         [last] = self._db.execute("SELECT coalesce(max(number), 0) FROM efforts").fetchone()
         width = max(-(-last // spans), 5)
         sums = f"SELECT {SUMS} FROM efforts WHERE number > ? AND number <= ? AND held_out = ?"

@@ -57,7 +57,7 @@ class Controls(Fact):
 
 
 class SyncMark(Fact):
-    """How far our copy follows Label Studio."""
+    """The state of the sync with Label Studio."""
 
     newest_change: str | None = None
     noticed_at: float = 0
@@ -77,7 +77,7 @@ class Activity(Fact):
 
 
 class Problems(Fact):
-    """What keeps each part from working, with the remedy."""
+    """The current error of each part of the service, with its remedy."""
 
     by_part: dict[Part, str] = {}
 

@@ -123,7 +123,10 @@ class Finishing:
         self._db.execute("DELETE FROM withheld_tasks WHERE run = ?", [run.number])
 
     def accept(self, run: Run) -> None:
-        """Tasks that have a prediction are due sooner, as only those could be served meanwhile."""
+        """Queue the accepted tasks for publishing.
+
+        Those with a prediction go first, as only they could be served meanwhile.
+        """
         self._db.execute(
             """UPDATE withheld_tasks
                SET due = 1 + (SELECT generation != ? FROM tasks WHERE id = task) WHERE run = ?""",
@@ -158,7 +161,7 @@ class Finishing:
         return [ModelLabel(task, decode_boxes(boxes), runs[run]) for task, boxes, run in rows]
 
     def take_due(self, most: int) -> dict[int, Boxes | None]:
-        """Some tasks that Label Studio must be told of: with accepted boxes, or None for an audit.
+        """Some tasks to publish, each with its accepted boxes, or with None if it is in the audit.
 
         They stay due until `mark_told`.
         """
@@ -179,7 +182,10 @@ class Finishing:
         return self._count("(SELECT 1 FROM withheld_tasks WHERE due LIMIT ?)", most)
 
     def unpublish(self) -> None:
-        """Have every task put back in Label Studio's queue. A later start tells it again."""
+        """Mark every withheld task for return to Label Studio's queue.
+
+        The next start withholds it again.
+        """
         self._db.execute(
             "INSERT OR IGNORE INTO released_tasks SELECT task FROM withheld_tasks WHERE published"
         )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from backend.store.efforts import Effort
 
 MOST_FORMER_BYTES = 10**9
-"""The room for the versions that Label Studio no longer has."""
+"""The space allowed for versions that Label Studio no longer has."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Version:
         submitted_at: When its boxes were last submitted. Restoring it does not move this.
         searched: The classes that its author could choose. None if it was made outside the editor.
         shown: The prefill that its author started from.
-        lineage: Shared by all the versions of one annotation, and by restored copies of them.
+        lineage: An id shared by all versions of one annotation and their restored copies.
         gone_at: When we saw that Label Studio no longer has this version.
         deleted: Whether it went with its annotation, and not by an edit.
     """
@@ -70,7 +70,7 @@ class History:
     def set_current(
         self, task_id: int, source: str, current: Sequence[Version], now: float
     ) -> None:
-        """These are all the versions that Label Studio now has on the task."""
+        """Record the versions that the task now has, and mark its others as gone."""
         numbers = json.dumps([version.number for version in current])
         annotation_ids = json.dumps([version.annotation["id"] for version in current])
         self._db.execute(
@@ -90,7 +90,7 @@ class History:
         self._db.execute(query, [source, task_id])
 
     def note_deleted_tasks(self, task_ids: Iterable[int], now: float) -> None:
-        """Call this while they are still in the `tasks` table."""
+        """Record that tasks were deleted. Call this while they are still in the `tasks` table."""
         rows = [(now, id_) for id_ in sorted(task_ids)]
         self._db.executemany(
             """INSERT OR REPLACE INTO deleted_tasks

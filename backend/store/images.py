@@ -90,7 +90,7 @@ class Images:
         self._db.executemany(query, ([json.dumps(classes), source] for source in sources))
 
     def mark_missing(self, source: str) -> None:
-        """Its content stays on record, in case it turns up under another name."""
+        """Mark a file as missing. Its digest is kept, in case it appears under another name."""
         self._db.execute(
             """UPDATE images SET stamp = 'missing', problem = 'the file is missing; put it back'
                WHERE source = ?""",
@@ -108,7 +108,7 @@ class Images:
         return {by_digest[digest]: source for digest, source in rows if digest in by_digest}
 
     def hand_over(self, old: str, new: str) -> None:
-        """A moved file takes the place of its old self."""
+        """Transfer a moved file's record from its old source to its new one."""
         self._db.execute(
             """UPDATE images SET had_task = 1, imported_classes =
                  (SELECT imported_classes FROM images WHERE source = ?) WHERE source = ?""",
@@ -151,5 +151,5 @@ class Images:
 
 
 def _storable(name: str) -> str:
-    """A file name that is not valid Unicode is only ever reported, so it may be spelt out."""
+    """Escape a file name that is not valid Unicode. Such names are only reported, never opened."""
     return name.encode(errors="backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""What the status asks of the tables. None of it reads a label."""
+"""The queries behind the status. None of them parses an annotation."""
 
 import sqlite3
 

@@ -19,7 +19,7 @@ class Predictions:
         self._db = db
 
     def put(self, task_id: int, prediction: Prediction) -> None:
-        """Does nothing once the task has had a label, as the model may have learned from it."""
+        """Store a prediction, unless the model may have learned from a label on the task."""
         self._db.execute(
             f"""INSERT OR REPLACE INTO predictions
                 SELECT id, NULL, digest, {SERVED_VERSION}, ?2, ?3

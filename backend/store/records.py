@@ -1,4 +1,4 @@
-"""What the store's rows mean."""
+"""The types of the store's rows."""
 
 from __future__ import annotations
 
@@ -46,7 +46,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Prefill:
-    """What was offered for a task at one time. `boxes` goes on below the threshold, best first."""
+    """One set of boxes offered for a task, best first.
+
+    `boxes` includes some below the threshold.
+    """
 
     id: int
     task: int

@@ -22,7 +22,7 @@ class Label(BaseModel):
 
     name: str
     number: int
-    """That of its class."""
+    """The number of its class."""
     alias: str | None = None
     control: str
     rectangle: str | None = None
@@ -40,11 +40,11 @@ class Label(BaseModel):
 class KnownClass(BaseModel):
     name: str
     added_at: float
-    """Since when it has had a button without a break; 0 for the project's first classes."""
+    """When it last became available to annotators; 0 for the project's first classes."""
     former_names: list[str] = []
     merged_into: int | None = None
     merged_at: float = 0
-    """0 if it was only ever another name for that class."""
+    """When it was merged; 0 if it was only ever another name for that class."""
     dropped: bool = False
 
     @property
@@ -52,7 +52,10 @@ class KnownClass(BaseModel):
         return self.merged_into is None and not self.dropped
 
     def rename(self, name: str) -> None:
-        """The old name still finds the class, as boxes may be stored under it."""
+        """Rename the class.
+
+        The old name still refers to it, as boxes may be stored under that name.
+        """
         self.former_names = [x for x in dict.fromkeys([*self.former_names, self.name]) if x != name]
         self.name = name
 
@@ -112,7 +115,7 @@ class Schema(Fact):
         return {n: label for n, label in labels if self.classes[n].is_live and not label.hidden}
 
     def unsearched(self, searched: Collection[int], when: float) -> frozenset[int]:
-        """The live classes for which an image is no negative.
+        """The live classes that nobody looked for in an image.
 
         A class that was merged since the image was labelled needs each of its parts searched for.
 
@@ -132,7 +135,7 @@ class Schema(Fact):
     @model_validator(mode="before")
     @classmethod
     def _from_format_2(cls, data: dict[str, Any]) -> dict[str, Any]:
-        """Its labels had no number, it kept renames from Label Studio, and merged by renaming."""
+        """Upgrade a format 2 schema, whose labels had no number and whose merges were renames."""
         labels, classes = data.get("labels", []), data.get("classes", [])
         if not any(isinstance(label, dict) and "number" not in label for label in labels):
             return data

@@ -1,4 +1,4 @@
-"""The side of the exported split that each picture is on, by digest."""
+"""The split (train, val or test) that each image was assigned to, by digest."""
 
 from __future__ import annotations
 
@@ -34,6 +34,6 @@ class Splits:
         return dict(self._db.execute("SELECT digest, side FROM sides"))
 
     def keep_drawn(self, sides: Mapping[str, Side]) -> None:
-        """In place of all those drawn so far."""
+        """Replace all the stored assignments that exports have made."""
         self._db.execute("DELETE FROM sides")
         self._db.executemany("INSERT INTO sides VALUES (?, ?)", sides.items())

@@ -11,7 +11,7 @@ from backend.store.images import Images
 from backend.store.records import State, Task
 
 UNPUBLISHED, RESERVE = 0, -1
-"""In place of a generation: the task has no prediction of ours, or an empty one."""
+"""Special generations, for a task with no prediction of ours and for one with an empty one."""
 QUEUEABLE = "state = 'open' AND id NOT IN (SELECT task FROM withheld_tasks)"
 
 
@@ -43,7 +43,10 @@ class Tasks:
         review: str | None = None,
         annotation_count: int | None = None,
     ) -> bool:
-        """Follow Label Studio. Returns whether that changed anything that the worker reads."""
+        """Store a task as Label Studio has it.
+
+        Returns whether anything that the worker reads changed.
+        """
         searched = version and version.searched
         read = {
             "source": source,
@@ -190,5 +193,5 @@ class Tasks:
 
 
 def _differ(dhash: int | None, other: int | None) -> bool:
-    """Saving a picture again may flip a bit or two."""
+    """Whether two hashes are of different images. Re-encoding an image may flip a bit or two."""
     return dhash is not None and other is not None and ((dhash ^ other) % 2**64).bit_count() > 2

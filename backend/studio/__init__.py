@@ -1,1 +1,1 @@
-"""Everything that speaks Label Studio: its formats, its API, and the embedded server."""
+"""Everything specific to Label Studio: its formats, its API, and the embedded server."""

@@ -39,7 +39,10 @@ def created_at(annotation: Annotation) -> float:
 
 
 def opened_at(annotation: Annotation, before: Annotation | None = None) -> float:
-    """When its author began, or earlier. For an Update, give the annotation as it was `before`."""
+    """The earliest time at which its author can have opened the task.
+
+    For an Update, give the annotation as it was `before`.
+    """
     seconds: float = annotation.get("lead_time") or 0
     if before:
         return changed_at(annotation) - seconds + (before.get("lead_time") or 0)
@@ -90,7 +93,7 @@ def was_revisited(annotation: Annotation) -> bool:
 
 
 def origins(reading: Reading, shown: Prefill | None) -> list[Origin]:
-    """How each box came to be. Our own record of what was shown outranks the editor's word."""
+    """The origin of each box. Our record of what was shown overrides the editor's `origin`."""
     index_of = {region_id(shown, i): i for i in range(shown.shown_count)} if shown else {}
     found: list[Origin] = []
     for place, region in enumerate(reading.regions):

@@ -1,4 +1,4 @@
-"""Joins the backend to a project, and parts them again."""
+"""Attaches the backend to a Label Studio project, and detaches it again."""
 
 import base64
 import html
@@ -25,9 +25,9 @@ SETTINGS: dict[str, Any] = {
     "evaluate_predictions_automatically": False,  # or every sync would call `/predict`
     "reveal_preannotations_interactively": False,  # or tasks would open without their boxes
 }
-"""What makes the label stream show our boxes, in our order."""
+"""The project settings that make Label Studio serve our boxes in our order."""
 WEBHOOK_ACTIONS = [*ANNOTATION_ACTIONS, "ANNOTATIONS_DELETED", "TASKS_DELETED", "PROJECT_UPDATED"]
-"""Not those that would carry thousands of tasks. The next poll finds them."""
+"""Task creation is left out, as its payload can hold thousands of tasks. Polling finds them."""
 STATUS_LINK = re.compile(r"<p><a [^>]*>Assistant status</a></p>")
 DOT_NEEDED = "Label Studio takes one only if --backend-url has an IP address or a name with a dot."
 
@@ -61,7 +61,7 @@ def attach_backend(
 
 
 def keep_attached(store: Store, studio: Studio, secret: str) -> list[str]:
-    """Put back whatever we depend on that someone has changed or removed. Returns what."""
+    """Restore the model, webhook, settings and tab if someone changed them. Returns their names."""
     mended, backend_url = [], store.get(Link).backend_url or ""
     with explained(studio.url):
         copy_project(store, studio.api.projects.get(studio.project))
@@ -167,7 +167,7 @@ def _webhook(backend_url: str, secret: str) -> dict[str, Any]:
 
 
 def _point_webhook(studio: Studio, backend_url: str, former_url: str | None, secret: str) -> bool:
-    """A webhook does not follow its backend to a new address, nor get its password.
+    """Replace our webhook, as Label Studio gives it neither a new address nor the password.
 
     Returns whether Label Studio took the address.
     """
@@ -184,7 +184,7 @@ def _point_webhook(studio: Studio, backend_url: str, former_url: str | None, sec
 
 
 def our_backends(studio: Studio) -> list[Any]:
-    """Asking makes Label Studio call each one, so their states are current."""
+    """Our ML backends. Listing them makes Label Studio check each, so their states are current."""
     with explained(studio.url):
         backends = studio.api.ml.list(project=studio.project)
     return [backend for backend in backends if backend.title == MODEL_VERSION]

@@ -30,7 +30,10 @@ def offers_click_tool(studio: Studio) -> bool:
 
 
 def add_click_tool(store: Store, studio: Studio) -> None:
-    """The embedded project gets it unasked, but only once, so that people can take it out."""
+    """Add the tool to the interface.
+
+    The embedded project gets it only once, so that it can be removed for good.
+    """
     before, is_embedded = _config(studio), store.get(Link).image_folder
     if has_click_tool(before) or (is_embedded and store.get(ClickTool).after):
         return
@@ -40,7 +43,7 @@ def add_click_tool(store: Store, studio: Studio) -> None:
 
 
 def remove_click_tool(store: Store, studio: Studio) -> None:
-    """Changes that people have made to the interface since then stay."""
+    """Remove the tool, and keep any other changes that were made to the interface."""
     record = store.get(ClickTool)
     if record.before is None:
         return
@@ -58,7 +61,10 @@ def remove_click_tool(store: Store, studio: Studio) -> None:
 
 
 def with_click_tool(config: str, image_tag: str, hint: str = "") -> str:
-    """Other controls lose their smart tools: Label Studio deletes whatever those draw."""
+    """The config with the click tool.
+
+    Smart tools are turned off on the other controls, as Label Studio deletes what they draw.
+    """
     view = parse_config(config)
     _remove_tool(view)
     for tag in view.iter():

@@ -174,7 +174,7 @@ class Studio:
                     self._call("POST", "/api/predictions/", json=prediction | owner)
 
     def add_empty_predictions(self, task_ids: Sequence[int]) -> None:
-        """Last in the queue, for those that have none of ours.
+        """Put the tasks that lack our prediction last in the queue, with an empty one.
 
         They go in one request, as quick annotators outrun a request for each.
         """
@@ -215,7 +215,7 @@ class Studio:
         return self._call("GET", "/api/invite")["invite_url"]
 
     def _call(self, method: str, path: str, **options: Any) -> Any:
-        """For the routes that the SDK lacks, and for tasks, which it is slow to parse."""
+        """Call the API directly, for routes that the SDK lacks and tasks that it parses slowly."""
         with explained(self.url):
             headers = self.api.get_auth_headers()
             response = self._http.request(method, self.url + path, headers=headers, **options)

@@ -27,7 +27,7 @@ MOST_REDIRECTS = 5
 
 
 def with_image(task: Task, workspace: Workspace, store: Store, studio: Studio) -> Task:
-    """The task with its image at hand, or with the reason why it cannot be."""
+    """The task with its image downloaded, or with the reason why the download failed."""
     if task.image or task.problem:
         return task
     name = f"{hashlib.sha256(task.source.encode()).hexdigest()[:12]}/{_file_name(task.source)}"
@@ -65,12 +65,15 @@ def _file_name(source: str) -> str:
 
 
 def _display_name(task: Task) -> str:
-    """Safe as a relative path, and different for each task."""
+    """A name that is safe as a relative path, and different for each task."""
     return f"task-{task.id}-{_file_name(task.source)}"
 
 
 def _download(task: Task, studio: Studio, path: Path) -> None:
-    """Our token goes to Label Studio alone. Other hosts must be ones that anybody may call."""
+    """Download a task's image.
+
+    The token goes only to Label Studio, and other hosts must not be loopback or link-local.
+    """
     home = httpx.URL(studio.url)
     try:
         url = _address(task, studio)
@@ -112,7 +115,10 @@ def _address(task: Task, studio: Studio) -> httpx.URL:
 
 
 def _pin_to_allowed_address(request: httpx.Request, path: Path) -> None:
-    """Connect to the address that was checked. Over HTTPS, the certificate sees to that."""
+    """Check the host's address and connect to exactly that one.
+
+    Over HTTPS, the certificate check ensures this.
+    """
     host = request.url.raw_host.decode()
     address = ipaddress.ip_address(socket.getaddrinfo(host, None)[0][4][0])
     address = getattr(address, "ipv4_mapped", None) or address

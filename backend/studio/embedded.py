@@ -23,7 +23,7 @@ from ubt_core.utils.files import staged
 DATABASE = "label_studio.sqlite3"
 START_SECONDS = 600
 PASSED_VARIABLES = ("PATH", "HOME", "LANG", "LC_", "TMPDIR", "SSL_", "REQUESTS_CA", "AWS_CA")
-"""Label Studio reads settings such as HOST and DEBUG without a prefix, so few get through."""
+"""Only these variables are passed on, as Label Studio reads names such as HOST and DEBUG."""
 
 
 def install() -> Path:

@@ -1,4 +1,4 @@
-"""Brings Label Studio in line with `ubt finish`. It writes predictions, and never an annotation.
+"""Publishes the results of `ubt finish` in Label Studio, as predictions and never annotations.
 
 A model-labelled task gets its boxes as a prediction, and the `is_labeled` flag, which makes the
 label stream pass over it. Label Studio sets that flag anew when a person annotates the task.
@@ -32,7 +32,7 @@ def publish_some(store: Store, studio: Studio) -> bool:
 
 
 def release_all(store: Store, studio: Studio) -> None:
-    """Leave no task out of the label stream. The accepted boxes stay in the store."""
+    """Return every task to the label stream. The accepted boxes stay in the store."""
     with store.transaction():
         store.finishing.unpublish()
     while _put_some_back(store, studio):

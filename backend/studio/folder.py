@@ -48,7 +48,10 @@ def source_of(name: str) -> str:
 
 
 def adopt_folder(store: Store, folder: Path) -> None:
-    """Use this folder from now on. A moved one is fine; other pictures would not fit the labels."""
+    """Use this image folder from now on.
+
+    A moved folder is accepted, but one with different images is refused.
+    """
     with store.editing(Link) as link:
         if link.image_folder not in (None, str(folder)):
             ours = [
@@ -91,7 +94,7 @@ def check_folder(workspace: Workspace, store: Store, folder: Path) -> Iterator[f
 def _check_video(
     workspace: Workspace, store: Store, folder: Path, name: str, known: dict[str, str]
 ) -> Iterator[float]:
-    """A video has a record of its own only while it cannot be read."""
+    """Extract and check a video's frames. The video itself is stored only if it is unreadable."""
     source, stamp, rate = source_of(name), _stamp(folder / name), store.get(Intake).frame_rate
     if known.get(source) == stamp or not rate:
         return
@@ -114,7 +117,7 @@ def _check_video(
 def _check_files(
     workspace: Workspace, store: Store, paths: Mapping[str, Path], known: dict[str, str]
 ) -> Iterator[float]:
-    """Those whose stamp is not the `known` one, which is brought up to date."""
+    """Inspect the files whose size or time differs from `known`, and update `known`."""
     stamps = {name: _stamp(path) for name, path in paths.items()}
     changed = [name for name, stamp in stamps.items() if known.get(source_of(name)) != stamp]
     known |= {source_of(name): stamps[name] for name in changed}
@@ -220,7 +223,7 @@ def _mark_missing(workspace: Workspace, store: Store, source: str, stamp: str) -
 
 
 def _serve(image: ImageFile, target: Path) -> None:
-    """Link the file, or copy it as a browser can show it. Browsers go by content, not by name."""
+    """Link the file for Label Studio to serve, or convert it if browsers would show it wrongly."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     if browsers_show(image):

@@ -17,7 +17,7 @@ from ubt_core.structures.targets import SPLITS, Example, Split, Targets
 def new_labels(
     store: Store, classes: Sequence[str], examples: Sequence[Example]
 ) -> dict[str, Targets]:
-    """By source, in the project's class numbers: the labels for images that have none yet."""
+    """The imported labels of images that have none yet, by source, in the project's classes."""
     schema, awaiting = store.get(Schema), store.images.awaiting_labels()
     awaiting -= {task.source for task in store.tasks.in_state("labelled")}
     numbers = schema.class_numbers()

@@ -40,7 +40,7 @@ def open_embedded_project(workspace: Workspace, url: str, labels: Sequence[str])
 
 
 def _add_labels(studio: Studio, schema: Schema, labels: Sequence[str]) -> None:
-    """A class that was once removed or renamed in Label Studio stays so."""
+    """Add the labels that the project has never had. Removed and renamed ones are not re-added."""
     if missing := [name for name in labels if name not in schema.class_numbers()]:
         config = studio.api.projects.get(studio.project).label_config or ""
         extended = with_labels(config, schema.labels[0].control, missing)
@@ -48,7 +48,7 @@ def _add_labels(studio: Studio, schema: Schema, labels: Sequence[str]) -> None:
 
 
 def _allow_serving(studio: Studio, folder: Path) -> None:
-    """Label Studio serves a file only if a storage covers it. We make the tasks ourselves."""
+    """Add a local storage, without which Label Studio serves no file. It imports no tasks."""
     storages = studio.api.import_storage.local
     if not any(storage.path == str(folder) for storage in storages.list(project=studio.project)):
         storages.create(

@@ -29,7 +29,7 @@ class ClickRequest(BaseModel):
 
 
 def click_request(task: int, context: dict[str, Any], drafts: object) -> ClickRequest | None:
-    """None if the context holds no point.
+    """The click in a `/predict` context, or None if it holds no point.
 
     Only the embedded Label Studio says what is on the screen. For another, the annotator's draft
     is the best that is known.

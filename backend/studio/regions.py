@@ -1,4 +1,4 @@
-"""Between our boxes and Label Studio's regions."""
+"""Converting between our boxes and Label Studio's regions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ def imported_regions(targets: Targets, schema: Schema) -> list[Region]:
 
 @dataclass(frozen=True)
 class Reading:
-    """An annotation's boxes, each with its region, then the rest: `faults` says what was wrong."""
+    """An annotation's boxes with their regions, what was not a usable box, and the reasons."""
 
     boxes: Boxes
     regions: list[Region]
@@ -71,7 +71,7 @@ class Reading:
     classless: Boxes
     faults: list[str]
     is_unfinished: bool = False
-    """Somebody clicked on an object that has no box, so the rest of the image is no background."""
+    """Whether a click was left without a box, so that the rest of the image is not background."""
 
 
 def regions_of(annotation: Mapping[str, Any]) -> list[Region]:
@@ -126,7 +126,7 @@ def leftover_points(annotation: Mapping[str, Any]) -> list[tuple[float, float]]:
 
 
 def holds_only_clicks(annotation: Mapping[str, Any]) -> bool:
-    """Such an annotation does not say that the image is empty: it says that it is not."""
+    """Whether it has clicks but no box. Such an image must not count as empty."""
     return bool(leftover_points(annotation)) and not named_shapes(regions_of(annotation))
 
 

@@ -14,7 +14,7 @@ MOST_TASKS = 300
 
 
 def fill_reserve(store: Store, studio: Studio) -> None:
-    """Once it runs low, fill it to twice that, as each filling makes Label Studio recount."""
+    """Refill the reserve to twice its minimum, as each refill makes Label Studio recount."""
     if (predicted := store.tasks.open_with_prediction()) >= MOST_TASKS:
         return
     members = len(studio.member_ids())

@@ -64,7 +64,7 @@ def remove_tab(store: Store, studio: Studio) -> None:
 
 
 def _our_tab(store: Store, tabs: Mapping[int, Json]) -> int | None:
-    """Without an id on record, it is the one with our title and our filter."""
+    """Our tab's id. If none is stored, the tab is found by its title and filter."""
     if (known := store.get(ReviewTab).tab) in tabs:
         return known
     titled = (id_ for id_, tab in tabs.items() if tab.get("title") == TITLE)

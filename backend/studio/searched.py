@@ -1,4 +1,4 @@
-"""The classes that were on an annotator's screen. An image is a negative for those alone.
+"""The classes that an annotator could choose. An image is a negative example only for those.
 
 Label Studio's editor reads the labelling interface once, when its page loads, and an annotation
 does not say which interface that was. So a class counts only with evidence that the page had it.
@@ -44,7 +44,10 @@ def assumed(imported: Collection[int] | None, schema: Schema) -> set[int]:
 def _newest_class_drawn(
     store: Store, schema: Schema, annotation: Annotation, before: Annotation | None
 ) -> float:
-    """Whoever has drawn a class has a page that is at least as new as that class."""
+    """When the newest class that this person has drawn was added.
+
+    Their page is at least that new.
+    """
     person = annotation.get("updated_by" if before else "completed_by")
     if person is None or (not before and was_revisited(annotation)):  # its author is in doubt
         return 0

@@ -26,7 +26,7 @@ from ubt_core.errors import UserError, describe
 from ubt_core.progress import batches
 
 OVERLAP_SECONDS = 10
-"""A change may become visible this long after the time it bears."""
+"""A change may become visible this many seconds after its timestamp."""
 CATCH_UP_SECONDS = 3
 """Checking every task of a large project takes minutes, so it stops this often for new changes."""
 
@@ -49,7 +49,7 @@ def sync(workspace: Workspace, studio: Studio, *, full: bool = False, wait: bool
 
 @contextmanager
 def _disk_explained() -> Iterator[None]:
-    """Callers that can do without a sync catch one kind of error."""
+    """Turn disk errors into `UserError`, so that callers need to catch only one type."""
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
@@ -97,7 +97,10 @@ class _Follower:
         return self._store.tasks.counts().total() == self._studio.newest_change()[1]
 
     def check_every_task(self, *, contents: bool) -> None:
-        """The first time, the annotated ones come first, as the first model waits for them."""
+        """List every task.
+
+        The first time, annotated tasks come first, as training waits for them.
+        """
         store, studio = self._store, self._studio
         unlisted, caught_up = store.tasks.ids(), time.monotonic()
         first = () if unlisted else studio.summaries(None, annotated=True)
@@ -118,7 +121,7 @@ class _Follower:
             mark.task_count = store.tasks.counts().total()
 
     def _take_events(self) -> None:
-        """Put what webhooks brought in the history. Label Studio says whether it still stands."""
+        """Add the webhooks' annotations to the history, and fetch their tasks again."""
         store = self._store
         for files in batches(event_files(self._workspace), IDS_PER_REQUEST):
             events = list(filter(None, map(read_event, files)))
@@ -171,7 +174,10 @@ def _delete_tasks(store: Store, task_ids: Collection[int], now: float) -> None:
 
 
 def _store_tasks(store: Store, tasks: list[Json], now: float) -> None:
-    """Annotations go in oldest first, as each can tell what its author's later pages offered."""
+    """Store tasks and their annotations.
+
+    The oldest go first, as each shows which classes its author's page had from then on.
+    """
     schema = store.get(Schema)
     versions: dict[int, list[Version]] = {task["id"]: [] for task in tasks}
     pairs = [(task, each) for task in tasks for each in task.get("annotations") or []]

@@ -1,4 +1,4 @@
-"""Puts an annotation in the history, with the facts that only its arrival can tell."""
+"""Records an annotation in the history, with the facts that are known only when it arrives."""
 
 from dataclasses import replace
 
@@ -54,13 +54,13 @@ def record(store: Store, schema: Schema, task: Json, annotation: Annotation, now
 
 
 def versions_of(store: Store, annotation: Annotation) -> list[Version]:
-    """A Label Studio whose database was replaced gives out old ids again."""
+    """The annotation's versions. The creation time must match too, as a new database reuses ids."""
     found = store.history.of_annotation(annotation["id"])
     return [v for v in found if created_at(v.annotation) == created_at(annotation)]
 
 
 def same_work(first: Annotation, second: Annotation) -> bool:
-    """The editor adds to `lead_time` at each Update, even if no box has changed."""
+    """Whether boxes and time are equal. The editor adds to `lead_time` at every Update."""
     return all((first.get(k) or None) == (second.get(k) or None) for k in ("result", "lead_time"))
 
 
@@ -70,7 +70,7 @@ def is_same(first: Annotation, second: Annotation) -> bool:
 
 
 def _restored_from(store: Store, new: Version) -> list[Version]:
-    """`ubt restore` gives the version's number as `import_id`. Other imports use that field too."""
+    """The version that this one restores. `ubt restore` puts its number in `import_id`."""
     old = store.history.get(new.annotation.get("import_id"))
     if not old or not same_work(old.annotation, new.annotation):
         return []

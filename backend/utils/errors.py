@@ -1,4 +1,4 @@
-"""The faults that people can mend, and that are reported without a traceback."""
+"""The errors that a user can fix, which are reported without a traceback."""
 
 import sqlite3
 

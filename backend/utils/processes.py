@@ -11,7 +11,7 @@ MOST_LOG_BYTES = 20_000_000
 
 
 class Child:
-    """Has its own process group, so Ctrl-C reaches only us and we choose the order of stopping.
+    """A child in its own process group, so that Ctrl-C reaches only the parent.
 
     It stays in our session, as Linux may weigh niceness only within one.
     """
@@ -68,6 +68,6 @@ class Child:
 
 
 def exit_with_parent() -> None:
-    """For a child to run in a thread."""
+    """Exit when standard input closes. A child process runs this in a thread."""
     os.read(0, 1)
     os._exit(0)  # every write is atomic, so any moment is a safe one

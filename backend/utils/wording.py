@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""Formatting percentages, durations and counts."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Who may call: Label Studio with the workspace's secret, and people with its login."""
+"""Authentication: Label Studio sends the workspace's secret, and people sign in."""
 
 import hmac
 import secrets

@@ -121,7 +121,7 @@ def page(workspace: Workspace) -> Blueprint:
 
     @routes.post("/export")
     def export() -> Any:
-        """In another process, so that this one stays quick."""
+        """Export in another process, so that this one keeps answering quickly."""
         with tempfile.TemporaryDirectory(".partial", ".", workspace.root) as folder:
             archive = Path(folder, "dataset.zip")
             command = [sys.executable, "-P", "-m", "backend.cli", "export", str(archive)]
@@ -146,7 +146,7 @@ def _back(message: str | None = None) -> Any:
 
 
 def _share(field: str) -> float:
-    """From a field in percent."""
+    """Read a form field in percent as a fraction."""
     value = request.form.get(field, type=float)
     if value is None or not 0 < value < 100:
         raise UserError(f"The {field} must be a percentage above 0 and below 100.")

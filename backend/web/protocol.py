@@ -82,19 +82,22 @@ def protocol(workspace: Workspace) -> Blueprint:
         return {"results": [prediction(p, schema) if p else NO_ANSWER for p in prefills]}
 
     def is_paused() -> bool:
-        """Label Studio may ask for training at every Submit, which must not override Pause."""
+        """Whether training is paused. Label Studio's Start Training must not override a pause."""
         with workspace.store() as store:
             return store.get(Controls).paused
 
     def clicked_boxes(task: _Task, context: dict[str, Any]) -> list[Region]:
-        """Even with no box there must be a result, as only that clears the point."""
+        """The boxes for a click.
+
+        An empty result is still sent, as only a result clears the point.
+        """
         if task.id is None or not (click := click_request(task.id, context, task.drafts)):
             return []
         answer = requests.ask_click(click.model_dump_json(), CLICK_WAIT_SECONDS)
         return list(json.loads(answer or "[]"))
 
     def await_boxes(store: Store, ids: list[int]) -> None:
-        """Give the worker a moment for unscored tasks. It publishes later those it misses."""
+        """Wait briefly for the worker to predict on these tasks. It publishes the rest later."""
         served = store.get(Served)
         if served.version is None and not served.fallback:
             return

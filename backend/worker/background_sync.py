@@ -37,7 +37,7 @@ class BackgroundSync:
         self._next_full_sync = time.monotonic() + 2 * SETTINGS_SECONDS
 
     def follow_studio(self) -> None:
-        """Sync on a webhook's word, and by the clock too, as webhooks get lost."""
+        """Sync after each webhook, and also every few seconds, as webhooks get lost."""
         next_poll = 0.0
         while True:
             time.sleep(0.1)
@@ -48,7 +48,7 @@ class BackgroundSync:
                     next_poll = time.monotonic() + POLL_SECONDS
 
     def follow_folder(self) -> None:
-        """Take in new and changed files, spending little of the time on looking for them."""
+        """Watch the folder for new and changed files, less often if a scan is slow."""
         folder = self._store.get(Link).image_folder
         while folder:
             started = time.thread_time()

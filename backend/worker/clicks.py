@@ -113,7 +113,11 @@ class Clicks:
     def _candidates(
         self, image: ImageFile, is_held_out: bool, point: Point, on_screen: Boxes, schema: Schema
     ) -> Boxes:
-        """Held-out labels must not lean toward the model that they measure, so it has no say."""
+        """The boxes that a click may mean.
+
+        The served model is not used on held-out images, as it would bias the labels that measure
+        it.
+        """
         offered = list(schema.offered())
         if not is_held_out and (model := self._served_model()):
             found = schema.live_boxes(candidates_at(model, image, point))
@@ -125,7 +129,7 @@ class Clicks:
         return replace(found, classes=np.full(len(found), latest))
 
     def _served_model(self) -> Model | None:
-        """If there is no version, or it was pruned while it was read, the one at hand serves."""
+        """The served model, or the last one loaded if that version is missing."""
         with suppress(UserError):
             path = Versions(self._workspace, self._store).served_path()
             if not self._served or self._served[0] != path:

@@ -9,7 +9,10 @@ WINDOW_SECONDS = 1.0
 
 
 class CoreShare:
-    """Threads wait for each other at every operation, so one on a busy core holds up the rest."""
+    """Sets torch's thread count.
+
+    Its threads synchronise at every operation, so one on a busy core slows all the others.
+    """
 
     def __init__(self) -> None:
         self._most = torch.get_num_threads()

@@ -33,7 +33,7 @@ class Finisher:
         self._workspace, self._store, self._studio = workspace, store, studio
 
     def step(self, predict: Predict | None) -> bool:
-        """Do about a second of the work, and return whether there was any."""
+        """Do about a second of the work, and return whether there was any to do."""
         store = self._store
         run = store.finishing.latest()
         if not run:
@@ -51,7 +51,11 @@ class Finisher:
         return published
 
     def _predict(self, run: Run, task_ids: list[int], predict: Predict) -> None:
-        """The model may change meanwhile. The audit judges boxes, whichever model gave them."""
+        """Predict on some open tasks.
+
+        The model may change meanwhile, which is safe because the audit judges the boxes and not the
+        model.
+        """
         store, until = self._store, time.monotonic() + STEP_SECONDS
         for task_id in task_ids:
             task = store.tasks.get(task_id)
@@ -86,7 +90,7 @@ class Finisher:
             store.finishing.put(run)
 
     def _withhold(self, run: Run, plan: Plan[int]) -> None:
-        """People may have labelled a few of the plan's tasks while it was being made."""
+        """Withhold the plan's tasks and draw the audit, except tasks labelled during planning."""
         free = self._store.predictions.free_tasks()
         boxes = {task_id: each for task_id, each in plan.boxes.items() if task_id in free}
         run.audit_size = min(plan.audit_size, len(boxes))
@@ -119,12 +123,15 @@ class Finisher:
         log.info(run.verdict.summary)
 
     def _label(self, image: AuditImage, schema: Schema) -> Targets | None:
-        """None unless a person has labelled the very picture that was drawn."""
+        """A person's label for an audit image, or None if there is none or the file has changed."""
         task = self._store.tasks.get(image.task)
         label = read_task(task, schema) if task else None
         same = label is not None and label.example.image.digest == image.digest
         return label.example.targets if label and same else None
 
     def _attempt(self) -> int:
-        """A cancelled audit counts too once it has a label, which may be why it was cancelled."""
+        """The number of this attempt.
+
+        A cancelled audit counts once it has a label, as that label may be why it was cancelled.
+        """
         return 1 + sum(run.audited > 0 for run in self._store.finishing.runs())

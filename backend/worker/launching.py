@@ -39,7 +39,10 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Exchange:
-    """The folder. Its notes are pickles, which is safe as only the owner can enter a workspace."""
+    """The folder that both sides use.
+
+    It holds pickles, which is safe because only the owner can enter a workspace.
+    """
 
     folder: Path
 

@@ -32,7 +32,10 @@ class Reviewer:
         self._classes = store.get(Schema).live_classes()
 
     def examine(self, version: int, loop: Loop) -> bool:
-        """Set some labels against the model, those examined longest ago first. False if all are."""
+        """Compare some labels with the model, least recently checked first.
+
+        Returns False if none was left.
+        """
         labels = [x for x in self._reader.labels if self._examined_by.get(_key(x)) != version]
         labels = [label for label in labels if loop.working_set.is_embedded(label.example.image)]
         labels.sort(key=lambda label: self._examined_by.get(_key(label), 0))
@@ -55,7 +58,10 @@ class Reviewer:
         show_for_review(self._store, self._studio, {id_: reason for (_, reason), id_ in strongest})
 
     def _finding(self, label: Labelled) -> Finding | None:
-        """Pressing Update vouches for every class, so a reason must name the newer ones."""
+        """The reason to review a label.
+
+        It names any unchecked classes, as pressing Update marks the image as complete for them.
+        """
         fault = self._fault(label)
         if not (unknown := label.example.targets.unknown_classes):
             return fault

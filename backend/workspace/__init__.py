@@ -23,7 +23,7 @@ class Secrets(BaseModel):
     """Signs `LOGIN` in to the embedded Label Studio and to the status page."""
     studio_token: str = Field(default_factory=lambda: secrets.token_hex(20))
     backend_secret: str = Field(default_factory=lambda: secrets.token_hex(20))
-    """What Label Studio shows to the backend."""
+    """The password with which Label Studio calls the backend."""
     session_key: str = Field(default_factory=lambda: secrets.token_hex(32))
 
 
@@ -96,7 +96,7 @@ class Workspace:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Be the only service that runs on this workspace."""
+        """Hold the workspace's lock, so that no second service can start on it."""
         try:
             self._lock.acquire(timeout=1)
         except Timeout:

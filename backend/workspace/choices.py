@@ -1,4 +1,4 @@
-"""What a start of the service changes in the workspace's set-up. The rest stays as it was."""
+"""The options given at a start of the service, which override the stored set-up."""
 
 import shlex
 import shutil
@@ -13,7 +13,7 @@ from ubt_core.training.recipe import recipe_named
 
 @dataclass(frozen=True)
 class Choices:
-    """None is no choice. An empty `launcher` or `pretrained` turns it off."""
+    """None keeps the stored value. An empty `launcher` or `pretrained` turns that feature off."""
 
     detector: str | None = None
     detector_options: dict[str, str] = field(default_factory=dict)
@@ -42,7 +42,10 @@ class Choices:
 
 
 def launcher_command(launcher: str) -> list[str]:
-    """Its words. The program is sought beside this Python first, where torchrun lies."""
+    """Split the launcher into arguments.
+
+    Its program is looked for beside this Python first, where torchrun is installed.
+    """
     try:
         program, *arguments = shlex.split(launcher)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""What people can ask for when they let the model finish a job. The worker does the rest."""
+"""The requests that control `ubt finish`. The worker carries them out."""
 
 import time
 
@@ -10,7 +10,7 @@ from ubt_core.evaluation.audit_plan import LEAST_HISTORY
 
 
 def ask_for_estimate(store: Store, wanted: Quality) -> Run:
-    """Start a run, in place of one that has not reached its audit."""
+    """Start a new run. It replaces any run whose audit has not started."""
     with store.transaction():
         latest = store.finishing.latest()
         if latest and latest.stage == "auditing":
@@ -36,7 +36,10 @@ def ask_for_estimate(store: Store, wanted: Quality) -> Run:
 
 
 def start_audit(store: Store, number: int) -> None:
-    """The worker plans once more, as people may have labelled since, and draws the sample."""
+    """Approve the audit.
+
+    The worker plans again, as labels may have arrived since, and then draws the sample.
+    """
     with store.transaction():
         run = store.finishing.latest()
         if not run or run.number != number or run.stage != "estimated":

@@ -48,7 +48,7 @@ class Requests:
         (self.folder / kind / str(task_id)).unlink(missing_ok=True)
 
     def requested(self, kind: TaskRequest) -> list[int]:
-        """Some of the tasks that wait. "Retrieve Predictions" may ask for a whole project."""
+        """The requested tasks, up to a limit, as Label Studio may ask for a whole project."""
         with os.scandir(self.folder / kind) as entries:
             ids = (int(entry.name) for entry in entries if entry.name.isdecimal())
             return sorted(islice(ids, MOST_LISTED))
@@ -76,7 +76,7 @@ class Requests:
                 yield path.stem, path.read_text(encoding="utf-8")
 
     def answer_click(self, name: str, answer: str) -> bool:
-        """Returns whether its asker was still waiting."""
+        """Write the answer to a click. Returns whether the caller was still waiting."""
         try:
             (self._clicks / f"{name}.request").unlink()
         except FileNotFoundError:

@@ -15,7 +15,7 @@ from ubt_core.utils.files import staged
 
 RECENT = 5
 TRAINABLE = 2
-"""Only so many keep their student and optimiser, which are most of a version's size."""
+"""How many versions keep their student and optimiser, which take most of the space."""
 
 
 class Versions:
@@ -40,7 +40,7 @@ class Versions:
         return 1 + max([last.number if last else 0, *self.newest_first()])
 
     def save(self, version: int, write: Callable[[Path], object]) -> None:
-        """Add a version. Of the older ones, ever fewer stay the further back they lie."""
+        """Add a version and thin out the older ones, keeping fewer the older they are."""
         with staged(self.path(version)) as draft:
             write(draft)
         for old in self.newest_first()[TRAINABLE:]:

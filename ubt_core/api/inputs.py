@@ -1,4 +1,4 @@
-"""What every call reads first."""
+"""Reading the images and labels that the API's functions take."""
 
 import logging
 from collections.abc import Sequence

@@ -67,7 +67,7 @@ def predict(
 def detections(
     model: Model, images: Sequence[ImageFile], progress: Progress = silent
 ) -> Iterator[tuple[ImageFile, Boxes]]:
-    """Each image that is still readable, with every box on it."""
+    """Yield each readable image with all its boxes, whatever their scores."""
     for _, image in zip(tracked(images, "Predicting", progress), model.ahead(images), strict=True):
         try:
             yield image, model.detect(image)
@@ -122,7 +122,7 @@ def _on_video(
 
 
 def _as_image(video: Path, frame: Frame, path: Path) -> ImageFile:
-    """Detectors read files. A bitmap is quick to write, and loses nothing."""
+    """Write a frame as a file for the detector. BMP is fast and lossless."""
     frame.picture.save(path)
     name = VideoTime(video.name, frame.seconds).frame_name
     return replace(inspect_image(path.parent, path.name), name=name)

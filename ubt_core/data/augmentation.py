@@ -1,4 +1,4 @@
-"""The paper's strong augmentation: colour, blur and erasing. It moves no pixel."""
+"""The paper's strong augmentation: colour, blur and erasing. It leaves the geometry unchanged."""
 
 import numpy as np
 from PIL import Image, ImageFilter

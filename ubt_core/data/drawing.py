@@ -88,7 +88,7 @@ def video_writer(
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Pillow's own font lacks most letters outside English."""
+    """Matplotlib's DejaVu font, as Pillow's own lacks most letters outside English."""
     import matplotlib
 
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)

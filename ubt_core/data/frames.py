@@ -17,7 +17,7 @@ from ubt_core.utils.files import staged
 
 THUMBNAIL = (96, 54)
 LEAST_CHANGE = 12
-"""A frame is kept if a colour in its thumbnail differs this much, of 255, from the last kept.
+"""A frame is kept if its thumbnail differs from the last kept one by this much (of 255).
 
 A difference hash would miss a small object that crosses the view of a fixed camera.
 """
@@ -63,7 +63,7 @@ class VideoFrames:
 
 
 def _fingerprint(path: Path) -> str:
-    """Its size and three samples of its content, as all of it takes minutes to read."""
+    """A hash of a video's size and three samples of it, as reading all of it can take minutes."""
     try:
         size = path.stat().st_size
         digest = hashlib.sha256(str(size).encode())

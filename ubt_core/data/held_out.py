@@ -1,4 +1,4 @@
-"""How many images are kept back to measure the model, and how training stays clear of them."""
+"""How many images are held out to measure the model, and how they are kept out of training."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -17,7 +17,7 @@ MOST_WITHHELD_SHARE = 0.2
 
 
 def held_out_wanted(labelled_count: int, open_count: int) -> int:
-    """1 at 20 labelled images, 5 at 44, 10 at 119, 31 at 1,000.
+    """How many images to hold out: 1 at 20 labelled images, 5 at 44, 10 at 119, 31 at 1,000.
 
     Each costs an unaided image, and serves only those still open. So fewer are worth it late.
     """
@@ -26,7 +26,7 @@ def held_out_wanted(labelled_count: int, open_count: int) -> int:
 
 
 def most_held_out(image_count: int) -> int:
-    """A bound on `held_out_wanted` over a whole job, as far as a sample can keep images back."""
+    """How many images to reserve for holding out over a whole job, at most 60."""
     return min(math.isqrt(image_count), 60) if image_count > FIRST_AFTER_LABELS else 0
 
 

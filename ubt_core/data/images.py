@@ -29,7 +29,7 @@ BROWSER_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF")
 HEIF_SUFFIXES = {".heic", ".heif"}
 PORTABLE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}
 PORTABLE_FORMATS |= {".tif": "TIFF", ".tiff": "TIFF"}
-"""By suffix, those that every trainer takes."""
+"""The formats that every training library reads, by suffix."""
 SUFFIXES = {*PORTABLE_FORMATS, *HEIF_SUFFIXES, ".jfif", ".gif", ".avif"}
 PHOTO_FORMATS = ("JPEG", "MPO", "HEIF", "AVIF")
 TRANSPOSES = {
@@ -81,7 +81,7 @@ def inspect_file(path: Path, name: str) -> ImageFile:
 
 
 def too_many_boxes(count: int) -> str | None:
-    """Why an image with so many boxes cannot be trained on, if so. Matching them is quadratic."""
+    """The reason why this many boxes are too many for one image, or None if they are not."""
     if count <= MAX_BOXES:
         return None
     return f"{count:,} boxes are over the limit of {MAX_BOXES:,} an image; cut it into tiles"
@@ -144,7 +144,7 @@ def write_browser_copy(image: ImageFile, target: Path) -> None:
 
 
 def portable_name(image: ImageFile) -> str:
-    """Its name, with a second suffix if trainers would pass over its own."""
+    """The image's name, with a second suffix if training libraries would skip its own."""
     suffix = PurePosixPath(image.name).suffix.lower()
     if suffix in PORTABLE_FORMATS:
         return image.name
@@ -195,7 +195,7 @@ def _is_plain(image: Image.Image) -> bool:
 
 
 def _orientation(image: Image.Image) -> int:
-    """Browsers are given a JPEG as it is, so their reading of it counts."""
+    """The EXIF orientation to apply. JPEGs are served unchanged, so they follow the browser."""
     is_jpeg = image.format in ("JPEG", "MPO")
     return _browser_orientation(image) if is_jpeg else _stated_orientation(image)
 
@@ -206,7 +206,7 @@ def _stated_orientation(image: Image.Image) -> int:
 
 
 def _browser_orientation(image: Image.Image) -> int:
-    """Chromium heeds only a 16-bit EXIF tag in front of the pixels, and none in a WebP."""
+    """The orientation that Chromium applies: only a 16-bit EXIF tag, and none in a WebP."""
     exif = image.info.get("exif", b"").removeprefix(b"Exif\0\0")
     if image.format == "WEBP" or not exif or _stated_orientation(image) == 1:
         return 1

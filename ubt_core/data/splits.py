@@ -1,4 +1,4 @@
-"""Train, validation and test sides, with related images on one side and every class validated.
+"""Splitting images into train, val and test, which the code calls sides.
 
 Images are related if they are near-duplicates, or frames of one stretch of video.
 """
@@ -60,7 +60,7 @@ def assign_sides(
 def sides_for_training(
     images: Sequence[ImageFile], others: Sequence[ImageFile], sides: Mapping[str, Side]
 ) -> dict[str, Side]:
-    """For images that may only be trained on: `neither` if related to a val or test image."""
+    """Sides for training-only images: `neither` if related to a val or test image, else `train`."""
     kept_back = [image for image in others if sides[image.digest] in ("val", "test")]
     relations = _Relations(kept_back)
     return {image.digest: "neither" if len(relations.of(image)) else "train" for image in images}
@@ -93,7 +93,7 @@ class _Relations:
         return merged[np.diff(merged, prepend=-1) > 0]
 
     def join_sides(self, among: Mask, sides: dict[str, Side]) -> None:
-        """Give images the side of those they are related to, working outwards from these."""
+        """Give images without a side the side of their related images, breadth first."""
         known = np.array([sides.get(image.digest, "") for image in self._images], dtype="U7")
         placed, waiting = ~np.isin(known, ["", "neither"]), among & (known == "")
         candidates = np.flatnonzero(waiting).tolist() if placed.any() else []

@@ -1,4 +1,4 @@
-"""Parts of an image that pass for images of their own."""
+"""Tiles, which are parts of an image that the detector treats as separate images."""
 
 from __future__ import annotations
 

@@ -18,11 +18,14 @@ from ubt_core.structures.image_file import ImageFile
 from ubt_core.structures.targets import Example
 
 SMALL_SIDE = 0.055
-"""A small object's side, as a share of what the detector sees, that it still finds well."""
+"""The smallest object side that the detector finds well, as a fraction of its input's side."""
 TILE_PIXELS = 550
 """Tiles smaller than about this many pixels a side would show nothing new."""
 LEAST_CHANGE = 1.6
-"""A change of zoom costs new features, so it must be by this factor. Tiles start here too."""
+"""The least factor by which the zoom changes, as a change needs new features.
+
+Tiling also starts at this zoom.
+"""
 COARSE_ZOOM, FINE_ZOOM = 0.75, 1.5
 """For large objects, and for tiny ones in an image that is too small to tile."""
 OVERLAP = 0.14
@@ -51,7 +54,7 @@ class Tiling:
         return round(1.6 * self.zoom**2) if self.is_tiled else 1
 
     def suited_to(self, examples: Sequence[Example], most_zoom: float) -> Tiling:
-        """The tiling that these boxes ask for."""
+        """The tiling that suits the size of these examples' boxes."""
         sides = np.sqrt(Boxes.join([example.targets.boxes for example in examples]).areas)
         if not len(sides):
             return self
@@ -112,7 +115,7 @@ class Tiling:
         return [*examples, Example(image, targets.ignoring(~large))]
 
     def _too_large_for_tiles(self, image: ImageFile, boxes: Boxes) -> Mask:
-        """Which boxes every tile may cut."""
+        """Which boxes are larger than the overlap, so that no tile is sure to hold them whole."""
         sizes = boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]
         return np.asarray((sizes > OVERLAP * self._tile_size(image)).any(axis=1))
 

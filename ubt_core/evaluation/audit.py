@@ -56,7 +56,10 @@ def draw_sample(keys: Sequence[K], size: int, seed: int | None = None) -> list[K
 
 
 def risk_of(attempt: int) -> float:
-    """Each attempt, from 1, spends half of the risk that is left, so retrying cannot exceed it."""
+    """The error rate allowed to an attempt, counted from 1.
+
+    It halves each time, so the total over all attempts stays within the limit.
+    """
     return (1 - CONFIDENCE) * 0.5**attempt
 
 
@@ -106,7 +109,7 @@ def unopened_bound(
 
 
 def _counts(audited: Sequence[tuple[Boxes, Targets | None]]) -> Integers:
-    """An image may have been skipped for being hard, so it counts as all wrong."""
+    """Box counts for each image. A skipped image counts as all wrong, as it may have been hard."""
     compared = [Comparison.of(boxes, targets or Targets(boxes)) for boxes, targets in audited]
     counts = box_counts(compared)
     skipped = np.array([targets is None for _, targets in audited], bool)
@@ -125,7 +128,7 @@ def _share_and_bound(
 
 
 def _floored(bound: float) -> str:
-    """Rounding up would make a bound that fails look as if it passed."""
+    """Format a bound rounded down, so that one that fails never looks as if it passed."""
     return f"{np.floor(1000 * bound) / 10:.1f}%"
 
 

@@ -67,7 +67,10 @@ class _Choice(NamedTuple):
 
 
 def newer_half(history: Sequence[K]) -> Sequence[K]:
-    """Older predictions come from models that knew much less, so they understate today's."""
+    """The newer half of the history.
+
+    Older predictions came from weaker models, and would understate the current one.
+    """
     return history[-min(max(len(history) // 2, 2 * LEAST_HISTORY), RECENT_IMAGES) :]
 
 
@@ -100,7 +103,7 @@ def plan_audit(
 
 
 def _design_effects(history: Sequence[tuple[Prediction, Targets]], risk: float) -> Floats:
-    """For precision and for recall, how many boxes have told as much as one independent box."""
+    """The design effects of precision and recall: how many boxes count as one independent box."""
     right, *totals = box_counts([Comparison.of(p.shown, targets) for p, targets in history])
     return np.array([max(t.sum(), 1) / max(effective_size(right, t, risk), 1) for t in totals])
 

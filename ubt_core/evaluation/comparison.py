@@ -1,4 +1,4 @@
-"""One image's predicted boxes set against its true ones."""
+"""Matching one image's predicted boxes to its true ones."""
 
 from __future__ import annotations
 

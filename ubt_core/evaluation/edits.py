@@ -31,7 +31,7 @@ def match(suggested: Boxes, true: Boxes) -> Floats:
 
 @dataclass(frozen=True)
 class Review:
-    """The suggestions on many images set against the truth: each one's score and matched IoU."""
+    """The suggestions on many images, each with its score and its IoU with the matched true box."""
 
     scores: Floats
     overlaps: Floats

@@ -1,4 +1,4 @@
-"""From a model's scores on an image to the right and missed boxes to expect there."""
+"""Forecasts the right and the missed boxes on an image from the model's scores."""
 
 from __future__ import annotations
 

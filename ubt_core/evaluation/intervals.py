@@ -24,7 +24,7 @@ def estimate_share(hits: ArrayLike, totals: ArrayLike) -> Estimate:
 
 
 def effective_size(hits: ArrayLike, totals: ArrayLike, risk: float) -> float:
-    """How many independent boxes would tell as much as these images do."""
+    """The effective sample size: how many independent boxes would give the same variance."""
     from scipy.special import stdtrit  # slow to import, and `ubt status` may need no interval
 
     hit, total = np.asarray(hits, float), np.asarray(totals, float)

@@ -78,11 +78,11 @@ class Boxes:
         return _areas(self.xyxy)
 
     def above(self, threshold: float | Floats) -> Boxes:
-        """Those scored strictly above the threshold, which may be one per box."""
+        """The boxes that score strictly above the threshold, which may differ for each box."""
         return self[self.scores > threshold]
 
     def renumbered(self, new_number: Callable[[int], int | None]) -> Boxes:
-        """Under new class numbers, in the same order, less those whose class gets None."""
+        """The boxes with new class numbers, without those whose class maps to None."""
         numbers = map(new_number, self.classes.tolist())
         classes = np.array([-1 if number is None else number for number in numbers], np.int64)
         return replace(self, classes=classes)[classes >= 0]

@@ -25,7 +25,7 @@ class Targets:
     Attributes:
         boxes: The objects. The rest is background, with the two exceptions below.
         ignored: Regions that are neither a target nor background.
-        unknown_classes: Classes that nobody looked for, so the image is no negative for them.
+        unknown_classes: Classes that nobody looked for, so they may be present without a box.
     """
 
     boxes: Boxes
@@ -44,7 +44,7 @@ class Targets:
         return replace(self, boxes=self.boxes[~chosen], ignored=ignored)
 
     def seen_through(self, window: Floats) -> Targets:
-        """As a crop shows them. A box of which it shows too little is ignored."""
+        """The targets within a crop. A box that is mostly outside it becomes an ignored region."""
         boxes = self.boxes.seen_through(window)
         cut = replace(boxes, xyxy=boxes.xyxy.clip(0, 1)).areas <= LEAST_VISIBLE * boxes.areas
         moved = replace(self, boxes=boxes, ignored=self.ignored.seen_through(window)).ignoring(cut)

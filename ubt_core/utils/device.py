@@ -1,4 +1,4 @@
-"""Where tensors live. A device can be chosen without importing torch."""
+"""Choosing the device. A choice can be made without importing torch."""
 
 from __future__ import annotations
 

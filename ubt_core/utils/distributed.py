@@ -77,7 +77,7 @@ def follow_leader(tensors: Iterable[Tensor]) -> None:
 
 @torch.no_grad()
 def _together(tensors: Iterable[Tensor], exchange: Callable[[Tensor], object]) -> None:
-    """One message for all the tensors, as many small ones are slow."""
+    """Exchange all the tensors in one message, as many small messages are slow."""
     if process_count() > 1 and (parts := list(tensors)):
         flat = torch.cat([part.flatten() for part in parts])
         exchange(flat)

@@ -1,4 +1,4 @@
-"""Checked reads, and writes that others see whole or not at all."""
+"""Validated reads and atomic writes."""
 
 import json
 import os

@@ -37,6 +37,6 @@ def read_annotations(
 
 
 def require_annotations(path: Path) -> None:
-    """To be asked before the images are checked, which may take minutes."""
+    """Check that the labels exist. Call this before checking the images, which may take minutes."""
     if not path.exists():
         raise UserError(f"There is no {path}. Check the path to the annotations.")

@@ -103,7 +103,7 @@ class Entry:
             self.remarks += (text,)
 
     def set_size(self, width: float | None, height: float | None) -> None:
-        """Tools write 0 or -1 for a size that they do not know."""
+        """Set the labelled size, unless it is 0 or -1, which tools write for unknown."""
         if width and height and width > 0 and height > 0:
             self.size = width, height
 
@@ -118,7 +118,7 @@ class Entry:
             self.shapes.append(shapes[0]._replace(xyxy=xyxy))
 
     def skip_shape(self, name: str) -> None:
-        """A point or a line marks an object without giving its extent."""
+        """Leave out a point or a line, and mark its class as not exhaustively labelled."""
         self.unsearched += (name,)
         self.remark("a shape with no box, such as a point or a line, was left out")
 

@@ -128,7 +128,7 @@ def _require_agreement(claims: Sequence[Entry]) -> None:
 
 
 def _class_lists(entries: Sequence[Entry]) -> Iterator[ClassList]:
-    """Entries share their file's list, which may be long, so they are told apart by identity."""
+    """The distinct class lists. They are compared by identity, as entries share long lists."""
     yield from {id(entry.classes): entry.classes for entry in entries if entry.classes}.values()
 
 

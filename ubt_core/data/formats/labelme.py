@@ -44,7 +44,7 @@ def is_labelme(document: Any) -> bool:
 
 
 def labelme_entry(file: LabelFile, document: dict[str, Any]) -> Entry:
-    """Renaming leaves `imagePath` out of date, so the file's own name comes first."""
+    """Read one file. Its own name is tried before `imagePath`, which renaming leaves outdated."""
     entry = Entry.named_after(file)
     if name := document.get("imagePath"):
         entry.names = [*entry.names, ImageName(str(name))]

@@ -14,7 +14,7 @@ from ubt_core.data.formats.split_names import ROLE_FOLDERS, split_named, split_o
 Parts = tuple[str, ...]
 
 MOST_NAMESAKES = 20
-"""More are ambiguous without a closer look, which would take quadratic time."""
+"""More images than this with one name count as ambiguous, to avoid quadratic time."""
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ class _Index:
         return (), ()
 
     def _in_sub_folders(self, tail: Parts, place: Parts, entry: Entry) -> Sequence[str]:
-        """Of namesakes, those in a folder named like the label file's, or like its split."""
+        """Among images with the same name, prefer those in the label file's folder or split."""
         for folder in reversed(place):
             if (folder, *tail) not in self._by_tail:
                 break

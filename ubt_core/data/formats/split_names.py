@@ -19,7 +19,7 @@ _SPLITS: dict[Split, str] = {
 
 @lru_cache(maxsize=4096)
 def split_named(name: str) -> Split | None:
-    """That of a folder such as `valid`, `val2017`, `DET-val`, `val_images` or `obj_val_data`."""
+    """The split that a name such as `valid`, `val2017`, `DET-val` or `obj_val_data` stands for."""
     for split, word in _SPLITS.items():
         if re.fullmatch(rf"(.*[-_ ])?{word}([-_]?\d{{4}}|[-_](images|labels|data))?", name, re.I):
             return split
@@ -31,20 +31,20 @@ def split_of_folders(folders: Iterable[str]) -> Split | None:
 
 
 def splits_of_paths(names: Iterable[str]) -> list[Split | None]:
-    """Each file's, by its folders. One folder such as `crash_test` alone makes no split."""
+    """Each file's split, from its folders. A single folder such as `crash_test` is no split."""
     splits = [split_of_folders(name.split("/")[:-1]) for name in names]
     return splits if len(set(splits) - {None}) > 1 else [None] * len(splits)
 
 
 @lru_cache(maxsize=4096)
 def split_of_file(name: str) -> Split | None:
-    """That of a file such as `instances_val2017.json`, unless it names several."""
+    """The split in a file name such as `instances_val2017.json`, unless it names several."""
     splits = {split_named(word) for word in re.split(r"[-_. ]", name)} - {None}
     return splits.pop() if len(splits) == 1 else None
 
 
 def split_beside_others(path: Path) -> Split | None:
-    """That of the file or folder that the user gave, or of the folder that holds it.
+    """The split in the name of the given file or folder, or of the folder that holds it.
 
     Anything may be called `test`, so it counts only where another split lies beside it.
     """

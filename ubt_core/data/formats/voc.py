@@ -20,7 +20,7 @@ from ubt_core.utils.files import read_text
 
 
 def voc_entry(file: LabelFile, root: Element) -> Entry:
-    """Renaming leaves `filename` out of date, so the file's own name comes first."""
+    """Read one file. Its own name is tried before `filename`, which renaming leaves outdated."""
     entry = Entry.named_after(file)
     if name := root.findtext("filename", "").strip():
         entry.names = [*entry.names, ImageName(name)]

@@ -24,7 +24,7 @@ from ubt_core.structures.boxes import Boxes
 from ubt_core.utils.files import read_text
 
 OTHER_FOLDERS = re.compile(r"(^|/)(ImageSets|runs/(detect|segment|pose|obb|val))/")
-"""Those of Pascal VOC's lists, and of Ultralytics' predictions."""
+"""The folders of Pascal VOC's lists and of Ultralytics' predictions, which hold no labels."""
 
 SPLIT_KEYS = ("test", "valid", "val", "train")
 """The last one that lists an image counts, so an image that is trained on is never held out."""
@@ -36,7 +36,7 @@ Row = tuple[int, list[float]]
 
 
 def is_yolo_label(file: LabelFile, stems: Collection[str]) -> bool:
-    """Datasets also hold lists, class names and notes in text files. `stems` are the images'."""
+    """Whether a text file holds labels, and not a list or notes. `stems` are the images' stems."""
     stem = path_parts(file.name)[-1].removesuffix(".txt")
     if OTHER_FOLDERS.search(file.name):
         return False

@@ -112,12 +112,18 @@ def _configs_in(folder: Path) -> Iterator[Config]:
 
 
 def _has_names(path: Path) -> bool:
-    """Another program's YAML file need not be valid."""
+    """Whether a YAML file has `names`.
+
+    One without that word is not parsed, so it may be invalid.
+    """
     return b"names" in path.read_bytes() and "names" in _read_yaml(path)
 
 
 def _agreed(configs: Sequence[Config]) -> Config:
-    """labelImg writes only the names that it has met, so one list may be the start of another."""
+    """The longest list of names.
+
+    The others must be its prefixes, as labelImg's partial lists are.
+    """
     fullest = max(configs, key=lambda config: (len(config.names), bool(config.settings)))
     for config in configs:
         if not config.names.items() <= fullest.names.items():
