@@ -42,7 +42,7 @@ def install(home, extras):
         pip += ["--no-warn-conflicts"] if home == CONDA else []  # detectron2 pins an old formatter
         subprocess.run(pip, check=True, stdout=sys.stderr)
     except subprocess.CalledProcessError:
-        sys.exit("Set-up failed. Mend the fault named above, and run this command again.")
+        sys.exit("Set-up failed. Fix the error above, and run this command again.")
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -11,6 +11,7 @@ from typer import Abort, Argument, Option, Typer, confirm
 
 from backend.cli.options import DEFAULT_WORKSPACE, WorkspaceFolder
 from backend.utils.errors import MENDABLE
+from backend.utils.wording import counted
 from ubt_core.errors import UserError, describe
 
 if TYPE_CHECKING:
@@ -56,7 +57,10 @@ def rename(
     yes: Yes = False,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
 ) -> None:
-    """Give a class a new name. Its id, its boxes and what was learned of it stay."""
+    """Rename a class.
+
+    The class keeps its id and its boxes, and the model keeps what it has learned.
+    """
     from backend.labels.class_changes import renamed
 
     _change(workspace, lambda schema: renamed(schema, old, new), ["rename", old, new], yes)
@@ -69,7 +73,7 @@ def merge(
     yes: Yes = False,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
 ) -> None:
-    """Count the boxes of some classes as those of another."""
+    """Merge one or more classes into another."""
     from backend.labels.class_changes import merged
 
     command = ["merge", *names, "--into", into]
@@ -78,7 +82,7 @@ def merge(
 
 @commands.command()
 def drop(names: Names, yes: Yes = False, workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
-    """Stop labelling, learning and exporting some classes."""
+    """Remove classes from labelling, training and exports."""
     from backend.labels.class_changes import dropped
 
     _change(workspace, lambda schema: dropped(schema, names), ["drop", *names], yes)
@@ -98,14 +102,14 @@ def _change(
         before = store.get(Schema)
         after = edit(before)
         print(*_effects(before, after, _box_counts(store, before)), sep="\n")
-        print("The labelling screen, the model and the exports follow. No annotation is rewritten.")
+        print("This changes the labelling screen, the model and exports, but no annotation.")
         if not yes and not _agreed():
             raise UserError("Nothing was changed. Answer y, or give --yes, to go ahead.")
         apply_change(store, before, edit(before), shlex.join(command) if command else None)
         _sync(workspace)
         print("Done. `ubt classes --undo` takes it back." if command else "Undone.")
         if store.get(Schema).interface_is_stale:
-            print("The labelling screen changes when ubt is next in touch with Label Studio.")
+            print("The labelling screen changes at the next sync with Label Studio.")
         else:
             print("Annotators see it once they reload the labelling screen.")
 
@@ -157,8 +161,7 @@ def _box_counts(store: "Store", schema: "Schema") -> list[Counter[int]]:
 
 def _extent(counts: list[Counter[int]], numbers: Collection[int]) -> str:
     by_image = [total for count in counts if (total := sum(count[n] for n in numbers))]
-    boxes, images = sum(by_image), len(by_image)
-    return f"{boxes:,} {'box' if boxes == 1 else 'boxes'} on {images:,} image{'s' * (images != 1)}"
+    return f"{counted(sum(by_image), 'box', 'boxes')} on {counted(len(by_image), 'image')}"
 
 
 def _sync(workspace: "Workspace") -> None:

@@ -25,7 +25,7 @@ def convert(
     frame_rate: FrameRate = FRAME_RATE,
     list_all: Annotated[bool, Option("--list-all", help="Name every image left out.")] = False,
 ) -> None:
-    """Check labels against their images, and write them as one COCO file."""
+    """Check existing labels, and write them as one COCO file."""
     from backend.studio.interface import parse_label_list
     from ubt_core.data.folder import read_folder
     from ubt_core.data.formats import import_labels, require_annotations

@@ -25,11 +25,11 @@ def export(
     out: Annotated[Path, Argument(metavar="OUT", help="The folder, or .zip file, to write.")],
     val: Annotated[
         float | None,
-        Option(min=0, max=1, metavar="SHARE", help="The validation share; 0.2 until you set it."),
+        Option(min=0, max=1, metavar="SHARE", help="Validation fraction, at first 0.2."),
     ] = None,
     test: Annotated[
         float | None,
-        Option(min=0, max=1, metavar="SHARE", help="The test share; 0 until you set it."),
+        Option(min=0, max=1, metavar="SHARE", help="Test fraction, at first 0."),
     ] = None,
     resplit: Annotated[
         bool, Option("--resplit", help="Draw the split again, instead of extending the last one.")
@@ -40,12 +40,12 @@ def export(
     partial_yolo: Annotated[
         bool,
         Option(
-            "--partial-yolo", help="Give YOLO even the images that were labelled before a class."
+            "--partial-yolo", help="Also give YOLO the images labelled before a class was added."
         ),
     ] = False,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
 ) -> None:
-    """Write every labelled image and its boxes, as COCO and YOLO."""
+    """Export the labelled images as a COCO and YOLO dataset."""
     from backend.export import export
     from backend.export.contents import Options
     from backend.store.facts import SyncMark
@@ -71,13 +71,19 @@ def export(
 
 @commands.command()
 def export_model(
-    out: Annotated[Path, Argument(metavar="OUT", help="An .onnx file, or else a model folder.")],
+    out: Annotated[Path, Argument(metavar="OUT", help="The .onnx file or the folder to write.")],
     model: Annotated[
-        Path | None, Option("--model", metavar="MODEL", help="Instead of the workspace's model.")
+        Path | None,
+        Option(
+            "--model", metavar="MODEL", help="Export this model folder, not the workspace's model."
+        ),
     ] = None,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
 ) -> None:
-    """Write the model as one ONNX file, or as a folder for `predict` and `up --model`."""
+    """Export the model as an ONNX file or a model folder.
+
+    A model folder can be given to `ubt predict`, `ubt evaluate` and `ubt up --model`.
+    """
     from backend.workspace import Workspace
     from backend.workspace.versions import Versions
 

@@ -23,23 +23,24 @@ commands = Typer()
 @commands.command()
 def finish(
     precision: Annotated[
-        float, Option(metavar="P", help="The share of the model's boxes that must be right.")
+        float, Option(metavar="P", help="The fraction of the model's boxes that must be right.")
     ] = 0.9,
     recall: Annotated[
-        float, Option(metavar="R", help="The share of the objects that it must find.")
+        float, Option(metavar="R", help="The fraction of objects that the model must find.")
     ] = 0.9,
     dry_run: Annotated[bool, Option("--dry-run", help="Only give the estimate.")] = False,
     yes: Annotated[bool, Option("--yes", help="Start the audit without asking.")] = False,
     cancel: Annotated[bool, Option("--cancel", help="Stop the audit that is under way.")] = False,
     undo: Annotated[
-        bool, Option("--undo", help="Drop the accepted boxes, and give their images to people.")
+        bool, Option("--undo", help="Discard the accepted boxes, and queue their images again.")
     ] = False,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
 ) -> None:
-    """Let the model label the easy images, if an audit shows that it is good enough.
+    """Let the model label the easy images, after an audit.
 
-    It first says how many images the model could take. People then label a random sample of them,
-    and the rest are accepted only if that sample supports both figures with 90% confidence.
+    It first estimates how many images the model could label. People then label a random sample of
+    those, which is the audit. The rest are accepted only if the sample supports both the precision
+    and the recall with 90% confidence.
     """
     from backend.workspace import Workspace, finishing
     from ubt_core.evaluation.audit import Quality
@@ -49,7 +50,7 @@ def finish(
     wanted, opened = Quality(precision, recall), Workspace.open(workspace)
     with opened.store() as store:
         if undo:
-            print(f"People get {counted(finishing.undo(store), 'image')} back.")
+            print(f"Returned {counted(finishing.undo(store), 'image')} to the queue.")
         elif cancel:
             finishing.cancel(store)
             print("Cancelled. The labels that people gave stay.")

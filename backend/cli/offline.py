@@ -39,20 +39,31 @@ def fit(
     images: Images,
     annotations: Annotations,
     out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model as.")],
-    seconds: Annotated[float, Option(metavar="N", help="Training time, embedding aside.")] = 90,
-    steps: Annotated[int | None, Option(min=1, metavar="N", help="In place of --seconds.")] = None,
-    supervised: Annotated[bool, Option("--supervised", help="Learn from labels alone.")] = False,
+    seconds: Annotated[
+        float, Option(metavar="N", help="Seconds to train, not counting feature extraction.")
+    ] = 90,
+    steps: Annotated[
+        int | None, Option(min=1, metavar="N", help="Train for this many steps instead.")
+    ] = None,
+    supervised: Annotated[
+        bool, Option("--supervised", help="Ignore the unlabelled images.")
+    ] = False,
     recipe: RecipeName = "default",
     detector: DetectorName = "fast",
     backbone: Backbone = None,
     config: Config = None,
     weights: Weights = None,
-    max_unlabelled: Annotated[int, Option(min=0, metavar="N", help="Sample a larger pool.")] = 400,
+    max_unlabelled: Annotated[
+        int, Option(min=0, metavar="N", help="Use at most this many unlabelled images.")
+    ] = 400,
     frame_rate: FrameRate = FRAME_RATE,
     seed: Seed = 0,
     device: Device = "auto",
 ) -> None:
-    """Train a model. Images absent from the annotations are the unlabelled pool."""
+    """Train a model from label files, without Label Studio.
+
+    The images that the labels do not mention are used as unlabelled data.
+    """
     from ubt_core.modeling.model_card import MODEL_FILES
     from ubt_core.utils.files import require_replaceable
 
@@ -91,18 +102,23 @@ def predict(
             help="A folder for copies with the boxes on, or a file name for one image or video.",
         ),
     ] = None,
-    keep_all: Annotated[bool, Option("--all", help="Keep low scores too, for AP.")] = False,
+    keep_all: Annotated[
+        bool, Option("--all", help="Keep low-scoring boxes too, for computing AP.")
+    ] = False,
     frame_rate: Annotated[
         float | None,
         Option(
             min=0,
             metavar="N",
-            help="Frames a second: by default all of a video's, and 1 of those in a folder.",
+            help="Frames a second. The default is every frame of one video, or 1 in a folder.",
         ),
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Write the boxes that annotators would see as a COCO file, or draw them."""
+    """Run a model on images or a video.
+
+    It writes the boxes that annotators would see to a COCO file, draws them, or both.
+    """
     if not out and not draw:
         raise UserError("Give --out FILE for a COCO file, --draw PATH for pictures, or both.")
     if out and (out.is_dir() or out.resolve() in (images.resolve(), draw and draw.resolve())):
@@ -139,12 +155,15 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print JSON, for scripts.")] = False,
     out: Annotated[
         Path | None,
-        Option(metavar="FILE", help="A page with curves, a confusion matrix and the worst images."),
+        Option(metavar="FILE", help="Write an HTML report with curves and the worst images."),
     ] = None,
     frame_rate: FrameRate = FRAME_RATE,
     device: Device = "auto",
 ) -> None:
-    """Score a model on labelled images: AP, precision, recall and edits saved."""
+    """Score a model on labelled images.
+
+    It prints AP, precision, recall and edits saved, for all classes and for each.
+    """
     if out and (out.is_dir() or out.suffix.lower() not in (".html", ".htm")):
         raise UserError(f"Cannot write the page to {out}. Give --out a name such as report.html.")
     _require_inputs(model, images, annotations)

@@ -11,12 +11,14 @@ from ubt_core.utils.device import VARIABLE, choose_device
 DEFAULT_WORKSPACE = Path("ubt-workspace")
 
 WorkspaceFolder = Annotated[
-    Path, Option("--workspace", metavar="DIR", help="The folder that holds the project's state.")
+    Path, Option("--workspace", metavar="DIR", help="The folder that holds the job's state.")
 ]
 Images = Annotated[
     Path, Argument(metavar="IMAGES", help="A folder of images, sub-folders included.")
 ]
-Port = Annotated[int, Option(min=1, max=65535, metavar="N", help="The backend's port.")]
+Port = Annotated[
+    int, Option(min=1, max=65535, metavar="N", help="The status page's and backend's port.")
+]
 StudioPort = Annotated[int, Option(min=1, max=65535, metavar="N", help="Label Studio's port.")]
 NoBrowser = Annotated[bool, Option("--no-browser", help="Don't open a browser.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The random seed.")]
@@ -26,26 +28,29 @@ ANNOTATIONS = Option(
 )
 Annotations = Annotated[Path, ANNOTATIONS]
 FRAME_RATE_OPTION = Option(
-    min=0, max=1000, metavar="N", help="Frames to take from each second of video. 0 takes none."
+    min=0, max=1000, metavar="N", help="Frames to take from each second of video. 0 skips videos."
 )
 FrameRate = Annotated[float, FRAME_RATE_OPTION]
-RECIPE = Option(metavar="R", help="default, paper, coco or a JSON file.")
+RECIPE = Option(metavar="R", help="The training settings: default, paper, coco or a JSON file.")
 RecipeName = Annotated[str, RECIPE]
-DETECTOR = Option("--detector", metavar="D", help="fast or detectron2.")
+DETECTOR = Option("--detector", metavar="D", help="The detector to train: fast or detectron2.")
 DetectorName = Annotated[str, DETECTOR]
 Backbone = Annotated[
-    str | None, Option(metavar="NAME", help="For fast: another backbone from the model hub.")
+    str | None, Option(metavar="NAME", help="For fast: another DINOv2 model from Hugging Face.")
 ]
 Config = Annotated[
-    str | None, Option(metavar="YAML", help="For detectron2: a file, or a name in its model zoo.")
+    str | None, Option(metavar="YAML", help="For detectron2: a config file or a model zoo name.")
 ]
 Weights = Annotated[
     Path | None, Option(metavar="FILE", help="For detectron2: a checkpoint to start from.")
 ]
 Pretrained = Annotated[
-    str | None, Option(metavar="NAME", help="A detector from the model hub, for the first boxes.")
+    str | None,
+    Option(metavar="NAME", help="A Hugging Face detector that pre-fills the classes it knows."),
 ]
-NoPretrained = Annotated[bool, Option("--no-pretrained", help="Use no such detector.")]
+NoPretrained = Annotated[
+    bool, Option("--no-pretrained", help="Don't pre-fill with a pretrained detector.")
+]
 Device = Annotated[
     str,
     Option(
@@ -53,7 +58,7 @@ Device = Annotated[
         metavar="D",
         envvar=VARIABLE,
         callback=choose_device,
-        help="auto, cpu, cuda, or one like cuda:1.",
+        help="Where to compute: auto, cpu, cuda, or one GPU as in cuda:1.",
     ),
 ]
 """The callback sets the device while parsing, so a command only has to declare the option."""

@@ -17,7 +17,7 @@ def status(
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
     as_json: Annotated[bool, Option("--json", help="Print JSON, for programs.")] = False,
 ) -> None:
-    """Show what the assistant is doing, how good the model is, and what is left."""
+    """Show the job's progress and the model's scores."""
     from backend.monitoring.status import read_status
     from backend.monitoring.text import as_text
     from backend.workspace import Workspace
@@ -37,7 +37,10 @@ def status(
 
 @commands.command()
 def token(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
-    """Print the Label Studio token, for `Authorization: Token …`."""
+    """Print an API token for Label Studio.
+
+    Send it in the header `Authorization: Token TOKEN`.
+    """
     from backend.workspace import Workspace
 
     print(Workspace.open(workspace).secrets().studio_token)
@@ -57,11 +60,16 @@ def train(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
 
 @commands.command()
 def rollback(
-    version: Annotated[int | None, Argument(min=1, help="By default, the one before.")] = None,
+    version: Annotated[
+        int | None, Argument(min=1, help="The model's number. By default, the previous one.")
+    ] = None,
     release: Annotated[bool, Option("--release", help="Serve the newest model again.")] = False,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
 ) -> None:
-    """Serve an earlier model, until it is released."""
+    """Give annotators the boxes of an earlier model.
+
+    Training continues, but newer models are not served until `ubt rollback --release`.
+    """
     from backend.workspace import Workspace
     from backend.workspace.versions import Versions
 
@@ -77,7 +85,7 @@ def rollback(
 
 @commands.command()
 def doctor(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
-    """Test each link between the parts, and name the broken one."""
+    """Check each part of a running job, and name a broken one."""
     from backend.monitoring.doctor import Doctor
     from backend.workspace import Workspace
 
@@ -92,7 +100,10 @@ def doctor(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
 
 @commands.command()
 def health(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
-    """Exit with 0 if the backend answers. Quick enough for a container's health check."""
+    """Exit with status 0 if the backend answers.
+
+    It is quick enough for a container's health check.
+    """
     from backend.monitoring.health import require_answering
     from backend.workspace import Workspace
 

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 
 from backend.cli.console import progress_bars
 from backend.cli.options import DEFAULT_WORKSPACE, WorkspaceFolder
+from backend.utils.wording import counted
 from ubt_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -22,18 +23,25 @@ commands = Typer()
 def restore(
     backup: Annotated[
         Path | None,
-        Argument(metavar="[FILE]", help="Label the unlabelled images from this backup instead."),
+        Argument(
+            metavar="[FILE]", help="A file from backups/, to label the images that have no label."
+        ),
     ] = None,
     since: Annotated[
         datetime | None,
-        Option(formats=TIME_FORMATS, metavar="TIME", help="Go back to 'YYYY-MM-DD HH:MM', local."),
+        Option(formats=TIME_FORMATS, metavar="TIME", help="Undo all since this local time."),
     ] = None,
     edits: Annotated[bool, Option("--edits", help="Undo changes to annotations too.")] = False,
-    task: Annotated[list[int] | None, Option(help="Only this task. It may be repeated.")] = None,
+    task: Annotated[
+        list[int] | None, Option(help="Restore only this task. Can be repeated.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what it would do.")] = False,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
 ) -> None:
-    """Undo the latest deletions in Label Studio: of annotations, of tasks or of the project."""
+    """Restore deleted annotations, tasks or a deleted project.
+
+    By default it undoes the latest deletions. The job must be running.
+    """
     from filelock import FileLock
 
     from backend.labels.backups import plan_from_backup, read_backup
@@ -67,17 +75,13 @@ def restore(
 
 def _report(plan: "Plan", dry_run: bool) -> None:
     restored, undid = ("Would restore", "Would undo") if dry_run else ("Restored", "Undid")
-    print(f"{restored} {_counted(plan.annotation_count, 'annotation')}", end=" ")
-    print(f"and {_counted(len(plan.tasks), 'task')}.")
+    print(f"{restored} {counted(plan.annotation_count, 'annotation')}", end=" ")
+    print(f"and {counted(len(plan.tasks), 'task')}.")
     if plan.edits:
-        print(f"{undid} the changes to {_counted(len(plan.edits), 'annotation')}.")
+        print(f"{undid} the changes to {counted(len(plan.edits), 'annotation')}.")
     if plan.relabelled:
-        count = _counted(plan.relabelled, "annotation")
+        count = counted(plan.relabelled, "annotation")
         print(f"Left out {count} of images that were labelled again. --edits includes them.")
     if plan.earlier:
         moment = datetime.fromtimestamp(plan.earlier).strftime(TIME_FORMATS[1])
         print(f"To go further back, add --since '{moment}'.")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

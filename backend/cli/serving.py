@@ -43,12 +43,16 @@ if TYPE_CHECKING:
 DEMO_IMAGES = 120
 
 Host = Annotated[
-    str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 opens it to your network.")
+    str,
+    Option(metavar="ADDRESS", help="The address to listen on. 0.0.0.0 opens it to your network."),
 ]
 ChosenDetector = Annotated[str | None, DETECTOR]
 ChosenRecipe = Annotated[str | None, RECIPE]
 Launcher = Annotated[
-    str | None, Option(metavar="COMMAND", help="Runs the rounds, as torchrun does. '' for none.")
+    str | None,
+    Option(
+        metavar="COMMAND", help="A command such as torchrun that runs training. '' turns it off."
+    ),
 ]
 
 commands = Typer()
@@ -57,14 +61,16 @@ commands = Typer()
 @commands.command()
 def up(
     images: Images,
-    labels: Annotated[str, Option(metavar="A,B", help="The classes. Later runs only add.")] = "",
+    labels: Annotated[
+        str, Option(metavar="A,B", help="The class names. A later start can add more.")
+    ] = "",
     annotations: Annotated[Path | None, ANNOTATIONS] = None,
     ignore_splits: Annotated[
         bool, Option("--ignore-splits", help="Train on imported val and test images too.")
     ] = False,
     frame_rate: Annotated[float | None, FRAME_RATE_OPTION] = None,
     model: Annotated[
-        Path | None, Option("--model", metavar="MODEL", help="An earlier model to start from.")
+        Path | None, Option("--model", metavar="MODEL", help="A model folder to start from.")
     ] = None,
     workspace: WorkspaceFolder = DEFAULT_WORKSPACE,
     host: Host = "127.0.0.1",
@@ -81,7 +87,11 @@ def up(
     launcher: Launcher = None,
     device: Device = "auto",
 ) -> None:
-    """Start Label Studio and the assistant on a folder of images, or resume."""
+    """Start or resume a labelling job on a folder of images.
+
+    This runs Label Studio and the assistant until you press Ctrl-C. The image folder is only read.
+    Example: ubt up photos --labels pear,leaf
+    """
     with loading():
         from backend.service import starting
         from backend.studio.interface import parse_label_list
@@ -104,7 +114,7 @@ def demo(
     studio_port: StudioPort = 8080,
     no_browser: NoBrowser = False,
 ) -> None:
-    """Try it on generated pictures of fruit."""
+    """Start a job on generated pictures of fruit."""
     from backend.workspace import Workspace
     from ubt_core.data.synthetic import FRUIT, write_fruit_dataset
 
@@ -146,7 +156,11 @@ def connect(
     launcher: Launcher = None,
     device: Device = "auto",
 ) -> None:
-    """Assist a project in your own Label Studio. The token comes from LABEL_STUDIO_API_KEY."""
+    """Assist a project in your own Label Studio.
+
+    The access token is read from LABEL_STUDIO_API_KEY. This changes some of the project's settings,
+    and `ubt disconnect` restores them.
+    """
     with loading():
         from backend.service import starting
         from backend.studio.client import Studio
@@ -167,7 +181,11 @@ def connect(
 
 @commands.command()
 def disconnect(workspace: WorkspaceFolder = DEFAULT_WORKSPACE) -> None:
-    """Undo `connect`. Annotations stay. Stop it first, and let nobody have a task open."""
+    """Remove the assistant from your own Label Studio.
+
+    Annotations are kept. Stop `ubt connect` first, and make sure that nobody has a task open,
+    because Label Studio fails a Submit whose prediction was deleted.
+    """
     from backend.store.facts import Link
     from backend.studio.attachment import detach_backend
     from backend.studio.client import Studio
@@ -236,7 +254,7 @@ def _announce(service: "Service") -> str:
         *([f"  Email:       {LOGIN}"] if link.image_folder else []),
         f"  Password:    {service.workspace.secrets().password}",
         *service.notes,
-        "Press “Label All Tasks”. Boxes appear once the model is sure of some. Ctrl-C stops.\n",
+        "Sign in and press “Label All Tasks”. Boxes appear after a few images. Ctrl-C stops.\n",
     ]
     print("\n".join(lines), flush=True)
     return address

@@ -44,11 +44,12 @@ def simulate(
         float, Option(min=0.01, metavar="N", help="How long the annotator takes on each image.")
     ] = 2.0,
     steps_per_image: Annotated[
-        int | None, Option(min=1, metavar="N", help="That time in steps, for repeatable runs.")
+        int | None,
+        Option(min=1, metavar="N", help="The same in training steps, for repeatable runs."),
     ] = None,
     order: Annotated[Order, Option(help="The order in which images are served.")] = DEFAULT_ORDER,
     most: Annotated[
-        int | None, Option(min=1, metavar="N", help="Stop after so many images.")
+        int | None, Option(min=1, metavar="N", help="Stop after this many images.")
     ] = None,
     recipe: RecipeName = "default",
     detector: DetectorName = "fast",
@@ -60,12 +61,15 @@ def simulate(
     no_pretrained: NoPretrained = False,
     known_as: Annotated[
         list[str] | None,
-        Option(metavar="CLASS=NAME", help="That detector's name for a class, as penguin=bird."),
+        Option(metavar="CLASS=NAME", help="A pretrained name for a class, as penguin=bird."),
     ] = None,
     frame_rate: FrameRate = FRAME_RATE,
     seed: Seed = 0,
 ) -> None:
-    """Replay a labelling job, with the annotations as the annotator, and report the work saved."""
+    """Simulate a labelling job, and report the work saved.
+
+    The given labels take the place of the annotator.
+    """
     with loading():
         from ubt_core import api
         from ubt_core.api.simulating import predicted_values

@@ -54,7 +54,7 @@ def split(store: Store, contents: Contents, shares: SplitShares, resplit: bool) 
 
 def _warn(contents: Contents, shares: SplitShares, has_earlier: bool) -> None:
     cause = (
-        "Images keep the side that they had; exporting with --resplit draws the split again."
+        "Images keep the split of earlier exports, unless you export with --resplit."
         if has_earlier
         else "The images are too few or too alike to split."
     )

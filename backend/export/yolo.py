@@ -39,8 +39,8 @@ def write_yolo_files(contents: Contents, folder: Path, keep_partial: bool) -> No
         outcome = (
             "The YOLO copy holds them, so a trainer takes any such object there for background."
             if keep_partial
-            else "YOLO cannot say so, and its copy leaves them out. Check them in Label Studio and "
-            "press Update, or keep them with --partial-yolo."
+            else "The YOLO files cannot mark that, so they leave those images out. Check them in "
+            "Label Studio and press Update, or keep them with --partial-yolo."
         )
         contents.warnings.append(
             f"On {len(partial)} of the images, nobody looked for one or more of "

@@ -15,8 +15,8 @@ from ubt_core.evaluation.scores import Scores, score
 from ubt_core.structures.targets import Example
 
 LEANING = (
-    "They lean low, as the queue serves hard images first and the model has learned since, "
-    "so they have no interval. They lean high if people let wrong boxes stand."
+    "They tend to be too low, because hard images are served first and the model has improved "
+    "since. They are too high if annotators leave wrong boxes in place."
 )
 
 

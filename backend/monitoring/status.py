@@ -115,13 +115,13 @@ class Status:
         if self.controls.paused:
             notes.append("Training is paused. Annotators still get the present model's boxes.")
         if not self.last_round:
-            notes.append("Training starts with the first few labels, once one of them has a box.")
+            notes.append("Training starts once a submitted image has a box.")
         elif (unseen := self.workload.labelled - self.last_round.labels_seen) > 0:
             notes.append(f"The model has yet to learn from {counted(unseen, 'new label')}.")
         if held := self.controls.held_version:
             notes.append(f"Rolled back to model {held}. Newer models wait until you release it.")
         if arriving := self.workload.arriving:
-            notes.append(f"Still taking in {counted(arriving, 'image')}.")
+            notes.append(f"Still adding {counted(arriving, 'image')}.")
         return notes
 
     def as_json(self) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def _savings(status: Status) -> Iterator[Topic]:
     yield "Edits saved", [f"{saved} ({percent(whole.strict_edits_saved)} strict)"]
     yield "Boxes", [f"{whole.kept:,} pre-filled, {whole.clicked:,} clicked, {whole.drawn:,} drawn"]
     unaided = f", {duration(control.seconds_per_image)} without boxes" if control.images else ""
-    yield "An image", [f"{duration(lately.seconds_per_image)} lately{unaided}"]
+    yield "Per image", [f"{duration(lately.seconds_per_image)} lately{unaided}"]
 
 
 def _quality(status: Status) -> Iterator[Topic]:

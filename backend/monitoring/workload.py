@@ -63,7 +63,7 @@ def read_workload(store: Store, schema: Schema) -> Workload:
         "Skipped: {}. Label or delete them in Label Studio.": counts["skipped"],
         "Annotated in bulk from predictions: {}. Open them and press Update.": unreviewed,
         "Model-labelled before a class was added: {}. Undo, and finish again.": outdated,
-        "Unreadable: {}. Mend or remove the files.": unreadable,
+        "Unreadable: {}. Fix or remove the files.": unreadable,
         "Replaced since they were labelled: {}. Check them and press Update.": (
             0 if open_ else len(store.tasks.replaced())  # the Review tab lists them meanwhile
         ),

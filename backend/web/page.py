@@ -117,7 +117,7 @@ def page(workspace: Workspace) -> Blueprint:
     @routes.post("/finish/undo")
     def undo_finishing() -> Any:
         with workspace.store() as store:
-            return _back(f"People get {counted(finishing.undo(store), 'image')} back.")
+            return _back(f"Returned {counted(finishing.undo(store), 'image')} to the queue.")
 
     @routes.post("/export")
     def export() -> Any:
@@ -170,12 +170,12 @@ def _charts(store: Store, status: Status) -> dict[str, Chart | None]:
     validated = store.overview.validated_rounds(1 + status.workload.labelled // CHART_ROUNDS)
     rounds = [(each.labels_seen, each.metrics) for each in validated if each.metrics]
     saved = {
-        "Edits saved": [(end, _in_percent(e.edits_saved)) for end, e in aided],
+        "Standard": [(end, _in_percent(e.edits_saved)) for end, e in aided],
         "Strict": [(end, _in_percent(e.strict_edits_saved)) for end, e in aided],
     }
     seconds = {
-        "Usual": [(end, effort.seconds_per_image) for end, effort in aided],
-        "Control, without boxes": [(end, effort.seconds_per_image) for end, effort in unaided],
+        "Pre-filled": [(end, effort.seconds_per_image) for end, effort in aided],
+        "Held out, without boxes": [(end, effort.seconds_per_image) for end, effort in unaided],
     }
     quality = {
         "AP50": [(labels, metrics.ap50) for labels, metrics in rounds],

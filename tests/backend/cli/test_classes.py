@@ -119,7 +119,7 @@ def test_mistakes_are_refused(arguments, message, ubt):
 
 def test_a_stopped_workspace_tells_label_studio_at_its_next_start(ubt, studio, store, workspace):
     store.put(Link(image_folder="photos"))
-    assert "next in touch" in ubt("merge", "van", "sign", "--into", "car")
+    assert "at the next sync" in ubt("merge", "van", "sign", "--into", "car")
     ubt("merge", "car", "--into", "bike")
     contents = export(workspace, workspace.root.with_name("out"))
     assert contents.classes == {3: "bike"} and contents.origins.total() == 10
@@ -133,7 +133,7 @@ def test_labels_still_sync_if_label_studio_refuses_the_interface(ubt, studio, ex
         raise StudioError("403")
 
     studio.set_label_config = refuse
-    assert "next in touch" in ubt("drop", "sign")
+    assert "at the next sync" in ubt("drop", "sign")
     studio.annotate(5, [("bike", 0, 0, 9, 9), ("sign", 0, 0, 9, 9)])
     assert counts(exported()) == {1: ("van", 4), 2: ("car", 3), 4: ("bike", 2)}
 

@@ -32,9 +32,9 @@ def test_each_class_is_scored_on_boxes_from_before_the_label(job):
     assert (zebra["right"], zebra["shown"], zebra["true"]) == (8, 8, 10)
     assert (cat["right"], cat["shown"], cat["true"]) == (18, 20, 20)
     assert (zebra["precision"], zebra["recall"], cat["precision"]) == (1, 0.8, 0.9)
-    assert "zebra: precision 100% (8 of 8)" in as_text(status) and "lean low" in as_text(status)
+    assert "zebra: precision 100% (8 of 8)" in as_text(status) and "too low" in as_text(status)
     page = page_of(job)
-    assert "lean low" in page and 'class="confusion"' in page
+    assert "too low" in page and 'class="confusion"' in page
     assert page.count('class="mistakes"') == 2
 
 
@@ -113,7 +113,7 @@ def in_review(job):
     [
         (skipped, "Skipped: 1 image"),
         (unreadable, "Unreadable: 1 image"),
-        (not_yet_synced, "Still taking in 1 image"),
+        (not_yet_synced, "Still adding 1 image"),
         (synced_long_ago, "last read, 10 minutes ago"),
         (in_review, "lists 1 image to check"),
     ],

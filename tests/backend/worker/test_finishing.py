@@ -157,4 +157,4 @@ def test_the_command_estimates_then_starts_the_audit(job, monkeypatch):
         thread.join()
     assert output.index("could take") < output.index("Audit for 70% precision and 70% recall")
     assert json.loads(ubt("status", "--json").stdout)["finishing"]["latest"]["audit_left"] > 0
-    assert "People get" in ubt("finish", "--undo").stdout
+    assert "to the queue" in ubt("finish", "--undo").stdout

@@ -47,7 +47,9 @@ def read_config(path: Path) -> Config:
             f"{path} has a blank or repeated class name. Give each class one of its own."
         )
     if settings and settings.get("nc", str(len(names))) != str(len(names)):
-        raise UserError(f"{path} has {len(names)} names, and another number as `nc`. Mend one.")
+        raise UserError(
+            f"{path} has {len(names)} names, and another number as `nc`. Correct one of them."
+        )
     return Config(names, path, settings or {})
 
 
