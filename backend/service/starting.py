@@ -76,7 +76,7 @@ def up(
         adopt_folder(store, inputs.images.resolve())
         if inputs.frame_rate is not None:
             store.put(Intake(frame_rate=inputs.frame_rate))
-        with stage("Finding or installing Label Studio", progress):
+        with stage("Preparing Label Studio (the first time takes minutes)", progress):
             installed = embedded.install()
         server = service.start(embedded.studio_process(workspace, installed, host, studio_port))
         _check_images(service, inputs, progress)

@@ -56,7 +56,7 @@ class Service:
             store.put(Activity())
             store.put(Problems())
             store.images.retry_downloads()
-            with stage("Finding or fetching pretrained weights", progress):
+            with stage("Preparing the pretrained weights", progress):
                 fetch_weights(setup.detector, setup.detector_options)
             store.put(setup)
             serve_in_background(workspace, listener)
