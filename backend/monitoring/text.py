@@ -1,11 +1,14 @@
 """The status as lines for a terminal."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from backend.monitoring.scores import LEANING
 from backend.monitoring.status import Status
 from backend.utils.wording import ago, counted, duration, percent
 from ubt_core.evaluation.scores import Scores
+
+WIDTH = 80
 
 Topic = tuple[str, Sequence[str]]
 
@@ -50,10 +53,9 @@ def _quality(status: Status) -> Iterator[Topic]:
     if recent := status.recent:
         overall = recent.overall
         by_class = [f"  {row.name}: {_shares(row.scores)}" for row in status.classes if row.scores]
-        source = (
-            f"From the model's boxes on the last {overall.images} images before they were labelled."
-        )
-        yield "Scores", [_shares(overall), *by_class, source, LEANING]
+        source = f"These are for the last {overall.images} images, predicted before their labels."
+        by_class = by_class if len(by_class) > 1 else []
+        yield "Scores", [_shares(overall), *by_class, *textwrap.wrap(f"{source} {LEANING}", WIDTH)]
     if (model := status.validated_round) and (held := model.metrics):
         ap = f"AP50 {held.ap50:.0f}, AP {held.ap:.0f}, on {counted(len(held.by_image), 'image')}"
         shares = f"precision {held.precision}, recall {held.recall}, with 90% intervals"
