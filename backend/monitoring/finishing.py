@@ -82,7 +82,8 @@ class FinishingStatus:
                     "usual, and skip none: a skip counts against the model.",
                 ]
             case "refused":
-                return ["Nothing was accepted.", run.reason, *_age(run.judged_at or run.planned_at)]
+                outcome = ["The audit failed, so nothing was accepted."] if run.verdict else []
+                return [*outcome, run.reason, *_age(run.judged_at or run.planned_at)]
         return []
 
 
