@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from backend.monitoring.scores import LEANING
 from backend.monitoring.status import Status
-from backend.utils.wording import ago, counted, duration, percent
+from backend.store.efforts import Effort
+from backend.utils.wording import ago, counted, duration, percent, tenths
 from ubt_core.evaluation.scores import Scores
 
 WIDTH = 80
@@ -45,8 +46,13 @@ def _savings(status: Status) -> Iterator[Topic]:
     saved = f"{percent(lately.edits_saved)} lately, {percent(whole.edits_saved)} over the job"
     yield "Edits saved", [f"{saved} ({percent(whole.strict_edits_saved)} strict)"]
     yield "Boxes", [f"{whole.kept:,} pre-filled, {whole.clicked:,} clicked, {whole.drawn:,} drawn"]
-    unaided = f", {duration(control.seconds_per_image)} without boxes" if control.images else ""
-    yield "Per image", [f"{duration(lately.seconds_per_image)} lately{unaided}"]
+    unaided = [f"{_pace(control)} on held-out images, with no pre-fill"] if control.images else []
+    yield "Time", [f"{_pace(lately)} lately", *unaided]
+
+
+def _pace(effort: Effort) -> str:
+    per_box, per_image = tenths(effort.seconds_per_box), duration(effort.seconds_per_image)
+    return f"{per_box} per box ({per_image} per image)"
 
 
 def _quality(status: Status) -> Iterator[Topic]:

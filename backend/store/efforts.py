@@ -48,6 +48,11 @@ class Effort(NamedTuple):
     def seconds_per_image(self) -> float | None:
         return self.seconds / self.images if self.images else None
 
+    @property
+    def seconds_per_box(self) -> float | None:
+        """Compare by this, as the queue's images hold fewer objects than the held-out ones."""
+        return self.seconds / self.submitted if self.submitted else None
+
     @classmethod
     def total(cls, parts: "list[Effort]") -> "Effort":
         return cls(*map(sum, zip(cls(0, 0, 0, 0, 0, 0, 0), *parts, strict=True)))

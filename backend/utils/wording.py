@@ -16,6 +16,10 @@ def duration(seconds: float | None) -> str:
     return f"{seconds:.0f} s"
 
 
+def tenths(seconds: float | None) -> str:
+    return "–" if seconds is None else f"{seconds:.1f} s"
+
+
 def ago(moment: float | None) -> str:
     return "never" if moment is None else f"{duration(max(time.time() - moment, 0))} ago"
 

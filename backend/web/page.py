@@ -16,7 +16,7 @@ from backend.monitoring.status import Status, read_status
 from backend.store.database import Store
 from backend.store.facts import Controls
 from backend.store.records import Task
-from backend.utils.wording import ago, counted, duration, percent
+from backend.utils.wording import ago, counted, duration, percent, tenths
 from backend.web.charts import Chart, chart
 from backend.workspace import Workspace, finishing
 from backend.workspace.versions import Versions
@@ -39,7 +39,7 @@ class Thumbnail(NamedTuple):
 
 def page(workspace: Workspace) -> Blueprint:
     routes = Blueprint("page", __name__)
-    for helper in (ago, counted, duration, percent, colour):
+    for helper in (ago, counted, duration, percent, tenths, colour):
         routes.add_app_template_filter(helper)
 
     @routes.get("/")
@@ -174,8 +174,8 @@ def _charts(store: Store, status: Status) -> dict[str, Chart | None]:
         "Strict": [(end, _in_percent(e.strict_edits_saved)) for end, e in aided],
     }
     seconds = {
-        "Pre-filled": [(end, effort.seconds_per_image) for end, effort in aided],
-        "Held out, without boxes": [(end, effort.seconds_per_image) for end, effort in unaided],
+        "Pre-filled": [(end, effort.seconds_per_box) for end, effort in aided],
+        "No pre-fill": [(end, effort.seconds_per_box) for end, effort in unaided],
     }
     quality = {
         "AP50": [(labels, metrics.ap50) for labels, metrics in rounds],

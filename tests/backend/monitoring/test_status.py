@@ -134,3 +134,10 @@ def test_the_finish_form_names_a_bad_figure(job):
     for precision in ("100", "nan", "high"):
         client.post("/finish", data={"precision": precision, "recall": "90"}, auth=auth)
         assert "precision must be a percentage" in client.get("/", auth=auth).text
+
+
+def test_a_crowded_held_out_image_does_not_make_the_prefills_look_quicker(job):
+    job.store.tasks.hold_out(2)
+    job.label([1], [("cat", 0, 0, 9, 9)], lead_time=3)
+    job.label([2], [("cat", 10 * n, 0, 9, 9) for n in range(8)], lead_time=24)
+    assert as_text(job.status()).count("3.0 s per box") == page_of(job).count("<b>3.0 s</b>") == 2
