@@ -149,7 +149,7 @@ def add_tasks(
 ) -> Iterator[float]:
     """Make a task of each checked file that never had one, with any `labels` for its source.
 
-    Without labels, it stops after so many `seconds`, and leaves the rest to the next call.
+    The labelled files go first. The others are left to a later call once `seconds` have passed.
     """
     deadline = time.monotonic() + seconds
     if not store.images.without_task():
@@ -159,13 +159,14 @@ def add_tasks(
     if moved := store.images.moved():  # the task, and its labels, follow the file
         for done, batch in enumerate(batches(list(moved.items()), BATCH)):
             yield done * BATCH / len(moved)
-            sources = {t.id: new for old, new in batch for t in store.tasks.with_source(old)}
-            studio.set_data(schema.data_key, sources)
+            renamed = {t.id: new for old, new in batch for t in store.tasks.with_source(old)}
+            studio.set_data(schema.data_key, renamed)
             with store.transaction():
                 for old, new in batch:
                     store.images.hand_over(old, new)
         sync(workspace, studio, wait=True)
-    requests = batches(store.images.without_task(), TASKS_A_REQUEST)
+    sources = sorted(store.images.without_task(), key=lambda source: source not in labels)
+    requests = batches(sources, TASKS_A_REQUEST)
     for done, request in enumerate(requests, start=1):
         tasks: list[Json] = []
         for source in request:
@@ -175,10 +176,10 @@ def add_tasks(
                 tasks[-1]["annotations"] = [{"result": result, "ground_truth": False}]
         studio.add_tasks(tasks)
         note_imports(store, {source: labels[source] for source in request if source in labels})
-        sync(workspace, studio, wait=True)
         yield done / len(requests)
-        if not labels and time.monotonic() > deadline:
-            return
+        if request[-1] not in labels and time.monotonic() > deadline:
+            break
+    sync(workspace, studio, wait=True)  # only once, as each sync rereads the last seconds' tasks
 
 
 def note_imports(store: Store, labels: Mapping[str, Targets]) -> None:

@@ -15,7 +15,7 @@ from backend.export import export
 from backend.export.contents import Options
 from backend.store.finishing import Run
 from backend.store.schema import Schema
-from backend.studio.folder import add_tasks, adopt_folder, check_folder
+from backend.studio.folder import add_tasks, adopt_folder, check_folder, source_of
 from backend.studio.imports import new_labels
 from backend.studio.interface import with_labels
 from backend.studio.regions import prediction
@@ -26,6 +26,7 @@ from ubt_core.errors import UserError
 from ubt_core.evaluation.audit import Verdict
 from ubt_core.evaluation.audit_plan import Prediction
 from ubt_core.structures.boxes import Boxes
+from ubt_core.structures.targets import Targets
 
 CAT, ZEBRA = ("cat", 10, 20, 50, 25), ("zebra", 0, 0, 10, 10)
 NAMES = ["a/0.jpg", "b/0.jpg", "empty.jpg", "skipped.jpg", "untouched.jpg", "é <고양이>+1.jpg"]
@@ -301,6 +302,16 @@ def test_a_large_folder_opens_early_and_the_rest_follows(
     assert len(studio.tasks) == 2
     list(add_tasks(workspace, store, studio))
     assert len(studio.tasks) == len(NAMES)
+
+
+def test_an_import_waits_only_for_the_labelled_images(
+    workspace, store, studio, folder, monkeypatch
+):
+    monkeypatch.setattr("backend.studio.folder.TASKS_A_REQUEST", 2)
+    list(check_folder(workspace, store, folder))
+    labels = dict.fromkeys(map(source_of, NAMES[-3:]), Targets(Boxes.of([[0, 0, 1, 1]], [0])))
+    list(add_tasks(workspace, store, studio, labels, seconds=-1))
+    assert store.tasks.counts() == {"labelled": 3, "open": 1}
 
 
 def test_a_moved_folder_is_taken_and_another_one_refused(
