@@ -117,10 +117,10 @@ def _catch_up(workspace: "Workspace", progress: Progress) -> None:
         with stage("Syncing", progress):
             from backend.studio.client import Studio
             from backend.studio.downloads import with_image
-            from backend.studio.sync import sync
+            from backend.studio.sync import sync_labels
 
             studio = Studio.of(workspace)
-            sync(workspace, studio, full=True)
+            sync_labels(workspace, studio)
         store.images.retry_downloads()
         tasks = store.tasks.labelled_without_image()
         for task in tracked(tasks, "Fetching images", progress) if tasks else ():

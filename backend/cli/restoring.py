@@ -47,7 +47,7 @@ def restore(
     from backend.labels.backups import plan_from_backup, read_backup
     from backend.labels.restoring import carry_out, plan_undo, restore_deleted_project
     from backend.studio.client import Studio
-    from backend.studio.sync import sync
+    from backend.studio.sync import sync_labels
     from backend.workspace import Workspace
     from ubt_core.progress import stage
 
@@ -59,7 +59,7 @@ def restore(
         project = None if dry_run else restore_deleted_project(opened, studio.url, progress)
         if not (plan := project):
             with stage("Syncing", progress):
-                sync(opened, studio, full=True)
+                sync_labels(opened, studio)
             with opened.store() as store:
                 if entries is None:
                     moment = since.timestamp() if since else None

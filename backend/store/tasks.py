@@ -163,6 +163,9 @@ class Tasks:
     def ids(self) -> set[int]:
         return {row["id"] for row in self._db.execute("SELECT id FROM tasks")}
 
+    def annotated_ids(self) -> set[int]:
+        return {row["id"] for row in self._db.execute("SELECT id FROM tasks WHERE state != 'open'")}
+
     def summary(self, task_id: int) -> Summary | None:
         query = "SELECT updated_at, annotation_count, data, state FROM tasks WHERE id = ?"
         row = self._db.execute(query, [task_id]).fetchone()

@@ -47,6 +47,13 @@ def sync(workspace: Workspace, studio: Studio, *, full: bool = False, wait: bool
                 follower.check_every_task(contents=full)
 
 
+def sync_labels(workspace: Workspace, studio: Studio) -> None:
+    """Sync, and compare the content of every annotation, without listing the open tasks."""
+    sync(workspace, studio, wait=True)
+    with _disk_explained(), workspace.store() as store:
+        _Follower(workspace, store, studio).check_annotations()
+
+
 @contextmanager
 def _disk_explained() -> Iterator[None]:
     """Turn disk errors into `UserError`, so that callers need to catch only one type."""
@@ -119,6 +126,16 @@ class _Follower:
             _delete_tasks(store, unlisted, time.time())
             mark.revision += bool(unlisted)
             mark.task_count = store.tasks.counts().total()
+
+    def check_annotations(self) -> None:
+        """Fetch each task that has an annotation, in Label Studio or in our copy."""
+        pages = self._studio.summaries(None, annotated=True)
+        theirs = {task["id"] for page in pages for task in page}
+        for batch in batches(sorted(theirs | self._store.tasks.annotated_ids()), IDS_PER_REQUEST):
+            with self._writing:
+                tasks = list(self._studio.with_annotations(batch))
+                with self._store.transaction():
+                    _store_tasks(self._store, tasks, time.time())
 
     def _take_events(self) -> None:
         """Add the webhooks' annotations to the history, and fetch their tasks again."""

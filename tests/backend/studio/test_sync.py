@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from backend.store.schema import Schema
 from backend.studio.regions import prediction
-from backend.studio.sync import sync
+from backend.studio.sync import sync, sync_labels
 from backend.workspace import Workspace
 from tests.backend.fake_studio import FakeStudio, now
 from ubt_core.structures.boxes import Boxes
@@ -87,6 +87,16 @@ def test_changes_that_move_no_timestamp_are_found_by_content(workspace, store, s
     sync(workspace, studio, full=True)
     assert [store.tasks.get(id_).annotation for id_ in (1, 2, 3)] == [renamed, None, moved]
     assert store.tasks.get(4).source == "another.jpg"
+
+
+def test_an_export_finds_those_changes_to_labels_too(workspace, store, studio):
+    add(studio, 3)
+    renamed, moved = studio.annotate(1, [CAT]), studio.annotate(2, [CAT])
+    sync(workspace, studio)
+    renamed["result"][0]["value"]["rectanglelabels"] = ["zebra"]
+    studio.tasks[3]["annotations"].append(studio.tasks[2]["annotations"].pop())
+    sync_labels(workspace, studio)
+    assert [store.tasks.get(id_).annotation for id_ in (1, 2, 3)] == [renamed, None, moved]
 
 
 def test_a_deleted_prediction_and_a_removed_reason_are_noticed(workspace, store, studio):
