@@ -10,6 +10,7 @@ import numpy as np
 from ubt_core.api.inputs import read_job
 from ubt_core.api.predicting import detections
 from ubt_core.errors import UserError
+from ubt_core.evaluation.average_precision import Matches, accumulate, max_detections
 from ubt_core.evaluation.report import Report
 from ubt_core.modeling.model import Model
 from ubt_core.progress import Progress, silent, stage
@@ -53,13 +54,17 @@ def evaluate(
     for warning in warnings if distributed.is_leader() else []:
         log.warning("Warning: %s", warning)
 
-    own = distributed.shard([example.image for example in examples])
-    detected = dict(distributed.united(list(detections(model, own, progress))))
-    examples = sorted((e for e in examples if e.image in detected), key=lambda e: e.image.name)
-    boxes = [detected[example.image] for example in examples]
+    by_image, most = {example.image: example for example in examples}, max_detections(examples)
+    own = []
+    for image, boxes in detections(model, distributed.shard(list(by_image)), progress):
+        matches = Matches.of(boxes, by_image[image].targets, len(classes), most)
+        own.append((image, matches, model.suggestions(boxes)))
+    results = sorted(distributed.united(own), key=lambda result: result[0].name)
     with stage("Scoring", progress):
-        shown = [model.suggestions(each) for each in boxes]
-        return Report.of(classes, examples, boxes, shown, model.threshold, seen, warnings)
+        examples = [by_image[image] for image, _, _ in results]
+        ap = accumulate([matches for _, matches, _ in results], examples, classes)
+        shown = [boxes for _, _, boxes in results]
+        return Report.of(classes, examples, ap, shown, model.threshold, seen, warnings)
 
 
 def _of_split(examples: Sequence[Example], split: str | None, source: Path | str) -> list[Example]:

@@ -3,10 +3,13 @@
 It equals pycocotools', whose loop over every pair of boxes takes a second on a crowded image.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ubt_core.evaluation.matching import (
     greedy_pairs,
@@ -37,28 +40,56 @@ class AveragePrecision(NamedTuple):
     curves: Floats
 
 
+class Matches(NamedTuple):
+    """What AP needs of one image's boxes. It is compact, as there may be thousands of them.
+
+    Attributes:
+        scores: (boxes,) in order of class.
+        outcomes: (IoUs, boxes) whether each box is right, wrong or ignored.
+        starts: (classes + 1,) where each class's boxes begin.
+    """
+
+    scores: NDArray[np.float32]
+    outcomes: NDArray[np.int8]
+    starts: Integers
+
+    @classmethod
+    def of(cls, boxes: Boxes, targets: Targets, class_count: int, most: int) -> Matches:
+        """Match the best `most` boxes of each class."""
+        counted = _best_of_each_class(of_known_classes(boxes, targets), most)
+        starts = counted.classes.searchsorted(np.arange(class_count + 1))
+        outcomes = _outcomes(counted, targets).astype(np.int8)
+        return cls(counted.scores.astype(np.float32), outcomes, starts)
+
+
 def average_precision(
     predictions: Sequence[Boxes], examples: Sequence[Example], classes: Sequence[str]
 ) -> AveragePrecision:
-    most, truths = _max_detections(examples), [example.targets for example in examples]
-    counted = [
-        _best_of_each_class(of_known_classes(boxes, targets), most)
-        for boxes, targets in zip(predictions, truths, strict=True)
-    ]
-    outcomes = np.hstack([np.empty((len(IOUS), 0), np.int64), *map(_outcomes, counted, truths)])
-    found, true = Boxes.join(counted), Boxes.join([targets.boxes for targets in truths])
-    order = np.argsort(-found.scores, kind="stable")
+    most, pairs = max_detections(examples), zip(predictions, examples, strict=True)
+    matches = [Matches.of(boxes, example.targets, len(classes), most) for boxes, example in pairs]
+    return accumulate(matches, examples, classes)
+
+
+def accumulate(
+    matches: Sequence[Matches], examples: Sequence[Example], classes: Sequence[str]
+) -> AveragePrecision:
+    """The AP over these images, from the matches of each."""
+    true = Boxes.join([example.targets.boxes for example in examples])
     true_counts = np.bincount(true.classes, minlength=len(classes))[: len(classes)]
+
     precision = np.zeros((len(classes), len(IOUS), len(RECALLS)))
     for index in np.flatnonzero(true_counts):
-        own = outcomes[:, order[found.classes[order] == index]]
-        precision[index] = [_curve(row, true_counts[index]) for row in own]
+        parts = [(each, slice(*each.starts[index : index + 2])) for each in matches]
+        scores = np.concatenate([each.scores[own] for each, own in parts])
+        outcomes = np.hstack([each.outcomes[:, own] for each, own in parts])
+        order = np.argsort(-scores, kind="stable")
+        precision[index] = [_curve(row[order], true_counts[index]) for row in outcomes]
     ap, ap_by_class = _means(precision, true_counts)
     ap50, ap50_by_class = _means(precision[:, :1], true_counts)
     return AveragePrecision(ap, ap50, ap50_by_class, ap_by_class, precision[:, 0])
 
 
-def _max_detections(examples: Sequence[Example]) -> int:
+def max_detections(examples: Sequence[Example]) -> int:
     """COCO counts 100 boxes of a class in an image, which would cap the recall on a denser one."""
     most = max((np.bincount(e.targets.boxes.classes).max(initial=0) for e in examples), default=0)
     return COCO_MAX_DETECTIONS if most <= COCO_MAX_DETECTIONS else 4 * int(most)
@@ -80,10 +111,11 @@ def _outcomes(boxes: Boxes, targets: Targets) -> Integers:
     return outcomes
 
 
-def _curve(outcomes: Integers, true_count: int) -> Floats:
+def _curve(outcomes: NDArray[np.int8], true_count: int) -> Floats:
     """The best precision at or beyond each recall, from the outcomes of boxes, best first."""
-    right = outcomes[outcomes != IGNORED].cumsum()
-    precision = np.append(right / np.arange(1, len(right) + 1), 0)
+    ranks = np.flatnonzero(outcomes[outcomes != IGNORED]) + 1  # precision peaks at right boxes
+    right = np.arange(1, len(ranks) + 1)
+    precision = np.append(right / ranks, 0)
     best = np.maximum.accumulate(precision[::-1])[::-1]
     return best[np.searchsorted(right / true_count, RECALLS)]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ubt_core.evaluation.average_precision import average_precision
+from ubt_core.evaluation.average_precision import AveragePrecision
 from ubt_core.evaluation.comparison import Comparison, confusion_matrix, worst_images
 from ubt_core.evaluation.scores import Scores, score
 from ubt_core.structures.boxes import Boxes, Floats, Integers
@@ -65,14 +65,13 @@ class Report:
         cls,
         classes: list[str],
         examples: Sequence[Example],
-        detected: Sequence[Boxes],
+        ap: AveragePrecision,
         shown: Sequence[Boxes],
         threshold: float,
         trained_on: Sequence[str] = (),
         warnings: Sequence[str] = (),
     ) -> Report:
         compared = [Comparison.of(s, e.targets) for s, e in zip(shown, examples, strict=True)]
-        ap = average_precision(detected, examples, classes)
         rows = [
             Row(ap.ap_by_class[n], ap.ap50_by_class[n], score(compared, n))
             for n in range(len(classes))
