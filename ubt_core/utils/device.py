@@ -45,6 +45,14 @@ def mixed_precision(wanted: bool = True) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted and able)
 
 
+def cpu_mixed_precision(wanted: bool) -> torch.autocast:
+    """bfloat16 on the processors that compute in it. On the others it is slower than float32."""
+    import torch
+
+    able = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16, enabled=wanted and able)
+
+
 def _checked(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise UserError(f"There is no device {name!r}. Give auto, cpu, cuda, or one like cuda:1.")

@@ -20,6 +20,7 @@ from ubt_core.modeling.geometry import iou_and_giou, sizes
 from ubt_core.modeling.protocol import Network, NetworkOutput, Point
 from ubt_core.structures.boxes import Boxes
 from ubt_core.structures.targets import Targets
+from ubt_core.utils.device import cpu_mixed_precision
 
 TRAINING_PROPOSALS = 48
 USUAL_PROPOSALS = 100
@@ -107,7 +108,9 @@ class FastNetwork(Network[Maps]):
         return Muon(hidden, others, matrix_rate=rate, other_rate=0.002)
 
     def _narrowed(self, view: Maps) -> Maps:
-        return self.neck(view, self.foreground(view))
+        with cpu_mixed_precision(self.training):
+            maps = self.neck(view, self.foreground(view))
+        return Maps(*(each.float() for each in maps))
 
     def _sample(self, batch: Batch) -> tuple[Tensor, Regions, Pooled]:
         """The RPN's summed losses, and the regions to train on with their features."""

@@ -12,6 +12,7 @@ from ubt_core.modeling.fast.maps import COARSE_CHANNELS, Maps
 from ubt_core.modeling.fast.ridge import ridge
 from ubt_core.modeling.geometry import centres, corners, inside_any, shifted, sizes
 from ubt_core.structures.targets import Targets
+from ubt_core.utils.device import cpu_mixed_precision
 
 COARSE_POINTS = 3
 FINE_POINTS = 6
@@ -126,7 +127,8 @@ class RegionHead(nn.Module):
 
         Part of the logits is linear in the frozen features, as that overfits few labels less.
         """
-        hidden = self.hidden(pooled.learned)
+        with cpu_mixed_precision(self.training):
+            hidden = self.hidden(pooled.learned).float()
         logits = self.classifier(hidden) + self.probe(pooled.frozen)
         return logits, shifted(xyxy, 0.1 * self.regressor(hidden)), self.iou(hidden)[:, 0]
 
