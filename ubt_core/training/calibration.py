@@ -47,10 +47,10 @@ class Calibration:
         del self.images[: -self.capacity], self.top_boxes[: -self.capacity]
 
     def r_precision(self) -> float:
-        """The share of right boxes, if the teacher gives as many as there are. 0 until known."""
+        """The share of right boxes, if the teacher gives as many as there are. It starts at 0.5."""
         weights = 0.5 ** (np.arange(len(self.top_boxes))[::-1] / self.half_life)
         right, count = weights @ np.reshape(self.top_boxes, (-1, 2))
-        return float(right / max(count, 1))
+        return float((right + 1) / (count + 2))
 
     def threshold(self) -> float:
         grid = np.arange(LEAST_SCORE, 1, 0.005)

@@ -136,8 +136,7 @@ class Learner:
         fresh = [example for example in parts.labelled if example.fingerprint not in history.seen]
         history.seen = {example.fingerprint for example in parts.labelled}
         trainer = self._trainer = self._trainer or self._last_good_trainer(len(pool.classes))
-        weight = self._unlabelled_weight()
-        trainer.recipe = trainer.recipe.model_copy(update={"unlabelled_weight": weight})
+        trainer.recipe = trainer.recipe.model_copy(update=self._trust_in_teacher())
         try:
             for share in trainer.train(replace(parts, fresh=fresh), length, clock):
                 yield TRAINING, share
@@ -150,11 +149,13 @@ class Learner:
         history.refusals_in_a_row = 0
         return Verdict(None, trainer.is_burning_in(parts))
 
-    def _unlabelled_weight(self) -> float:
-        """λ, once the teacher is precise enough. Each refusal in a row halves it."""
-        if self.history.calibration.r_precision() < self.recipe.least_precision:
-            return 0
-        return float(self.recipe.unlabelled_weight / 2**self.history.refusals_in_a_row)
+    def _trust_in_teacher(self) -> dict[str, float]:
+        """A less precise teacher gives fewer pseudo-labels. Each refusal in a row halves λ."""
+        recipe, history = self.recipe, self.history
+        return {
+            "pseudo_rate": min(recipe.pseudo_rate, history.calibration.r_precision()),
+            "unlabelled_weight": recipe.unlabelled_weight / 2**history.refusals_in_a_row,
+        }
 
     def _prepare(self, pool: Pool, most_augmented: int | None) -> Iterator[Stage]:
         detector = self.detector

@@ -19,18 +19,18 @@ from ubt_core.training.sampler import Sampler
 class PseudoLabeller:
     """Thresholds the teacher's boxes, at a fixed score or at each class's rate in the labels."""
 
-    def __init__(self, teacher: Network[Any], sampler: Sampler, recipe: Recipe) -> None:
-        self._teacher, self._sampler, self._recipe = teacher, sampler, recipe
-        self._recent: deque[Boxes] = deque(maxlen=recipe.threshold_images)
+    def __init__(self, teacher: Network[Any], sampler: Sampler, threshold_images: int) -> None:
+        self._teacher, self._sampler, self._first_images = teacher, sampler, threshold_images // 4
+        self._recent: deque[Boxes] = deque(maxlen=threshold_images)
 
-    def __call__(self, views: Sequence[Any], pool: Pool) -> list[Targets]:
+    def __call__(self, views: Sequence[Any], pool: Pool, recipe: Recipe) -> list[Targets]:
         if not self._recent:
-            first = self._sampler.plain_unlabelled(pool, self._recipe.threshold_images // 4)
+            first = self._sampler.plain_unlabelled(pool, self._first_images)
             self._recent.extend(map(self._detect, first))
         detections = list(map(self._detect, views))
         self._recent.extend(detections)
         expected = pool.box_rates * len(self._recent)
-        sure, doubtful = thresholds(Boxes.join(self._recent), expected, self._recipe)
+        sure, doubtful = thresholds(Boxes.join(self._recent), expected, recipe)
         return [pseudo_labels(boxes, sure, doubtful) for boxes in detections]
 
     def forget(self) -> None:

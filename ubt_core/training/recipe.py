@@ -36,22 +36,20 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     """The share of itself that the teacher keeps at each step."""
     unlabelled_weight: float = Field(default=1.5, ge=0)
     """λ. At 0, training is supervised."""
-    least_precision: float = Field(default=0.75, ge=0, le=1)
-    """The teacher teaches once so many of its best boxes on new labels are right. Before that,
-    the student learns its mistakes, and the teacher grows sure of them."""
     pseudo_box_weight: float = Field(default=0.5, ge=0)
     """The box losses on pseudo-labels, as a share of λ. The paper has none."""
     focal_gamma: float = Field(default=1.5, ge=0)
     """At 0, the ROI classifier's loss is cross-entropy."""
     threshold: float | None = Field(default=None, ge=0, le=1)
     """The score that a pseudo-label must pass. With None, it follows each class's rate."""
-    pseudo_rate: float = Field(default=0.85, gt=0)
-    """Without a fixed threshold: pseudo-boxes per image, as a share of the labelled rate."""
+    pseudo_rate: float = Field(default=0.6, gt=0)
+    """Without a fixed threshold: pseudo-boxes per image, as a share of the labelled rate. A
+    teacher whose R-precision is lower gives only that share, or it would teach its mistakes."""
     doubt_rate: float = Field(default=1.5, gt=0)
     """Boxes between the two rates are ignored, instead of taught as background."""
     threshold_images: int = Field(default=128, ge=4)
     """Those rates are counted over the teacher's boxes on so many recent images."""
-    blend_probability: float = Field(default=0.5, ge=0, le=1)
+    blend_probability: float = Field(default=1.0, ge=0, le=1)
     """How often the student's view of an unlabelled image is blended with a labelled one."""
     fresh_probability: float = Field(default=0.3, ge=0, le=1)
     """How often a batch takes a label that is new in this round, so that it counts at once."""
@@ -88,7 +86,6 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
 
 PAPER: dict[str, Any] = {
     "burn_in_images": None,
-    "least_precision": 0.0,
     "threshold": 0.7,
     "unlabelled_weight": 4.0,
     "pseudo_box_weight": 0.0,
@@ -112,7 +109,6 @@ RECIPES = {
 }
 RCNN = {
     "burn_in_images": None,
-    "least_precision": 0.0,
     "unlabelled_weight": 1.0,
     "pseudo_box_weight": 0.0,
     "blend_probability": 0.0,

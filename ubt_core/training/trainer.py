@@ -48,7 +48,7 @@ class Trainer:
         self.teacher = copy.deepcopy(self.student).requires_grad_(False).eval()
         self.optimizer = StudentOptimizer(self.student, recipe)
         self.sampler = Sampler(detector, recipe, seed)
-        self.pseudo_labeller = PseudoLabeller(self.teacher, self.sampler, recipe)
+        self.pseudo_labeller = PseudoLabeller(self.teacher, self.sampler, recipe.threshold_images)
         self.steps = 0
         self._initialised = set(range(class_count if start else 0))
 
@@ -73,7 +73,7 @@ class Trainer:
     def unsupervised_losses(self, pool: Pool) -> dict[str, Tensor]:
         """The teacher labels the weak views, and the student learns them on the strong ones."""
         weak, strong = zip(*self.sampler.unlabelled_batch(pool), strict=True)
-        batch = zip(strong, self.pseudo_labeller(weak, pool), strict=True)
+        batch = zip(strong, self.pseudo_labeller(weak, pool, self.recipe), strict=True)
         output = self.student.losses([self.sampler.mixup(*pair, pool) for pair in batch])
         losses = class_losses(output, self.recipe.focal_gamma)
         if weight := self.recipe.pseudo_box_weight:

@@ -35,6 +35,6 @@ def test_recent_images_outweigh_old_ones():
 
 def test_r_precision_counts_as_many_boxes_as_there_are_objects():
     calibration = Calibration()
-    assert calibration.r_precision() == 0
+    assert calibration.r_precision() == 0.5
     calibration.add(image(right=[0.9] * 6 + [0.3] * 2, wrong=[0.8] * 5))  # of 9 objects
-    assert calibration.r_precision() == 6 / 9
+    assert calibration.r_precision() == (6 + 1) / (9 + 2)

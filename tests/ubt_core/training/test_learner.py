@@ -16,9 +16,9 @@ from ubt_core.modeling.model import Model
 from ubt_core.progress import finish
 from ubt_core.structures.boxes import Boxes
 from ubt_core.structures.targets import Example, Targets
+from ubt_core.training import pseudo_labels
 from ubt_core.training.learner import Learner
 from ubt_core.training.recipe import Length, Recipe
-from ubt_core.training.trainer import Trainer
 
 
 @pytest.fixture
@@ -50,13 +50,21 @@ def test_only_labels_that_are_new_to_the_model_calibrate_its_threshold(learner, 
         assert len(learner.history.calibration.images) == 2
 
 
-@pytest.mark.parametrize(("right", "is_mutual"), [(5, False), (9, True)])
-def test_only_a_precise_teacher_teaches(learner, pool, right, is_mutual, monkeypatch):
-    steps, step = [], Trainer.step
-    monkeypatch.setattr(Trainer, "step", lambda *arguments: steps.append(step(*arguments)))
-    learner.history.calibration.top_boxes = [(right, 10)]
-    finish(learner.round(pool, Length(steps=1), 0))
-    assert ("pseudo_roi_class" in steps[0]) == is_mutual
+def test_a_less_precise_teacher_gives_fewer_pseudo_labels(saved, cache, pool, monkeypatch):
+    counts, label = [], pseudo_labels.pseudo_labels
+
+    def counted(*arguments):
+        targets = label(*arguments)
+        counts[-1] += len(targets.boxes)
+        return targets
+
+    monkeypatch.setattr(pseudo_labels, "pseudo_labels", counted)
+    for right in (0, 25, 100):
+        counts.append(0)
+        learner = Learner.continuing(saved, Recipe(burn_in_steps=100, unlabelled_batch=8), cache)
+        learner.history.calibration.top_boxes = [(right, 100)]
+        finish(learner.round(pool, Length(steps=1), 0))
+    assert 0 == counts[0] < counts[1] < counts[2]
 
 
 def test_a_new_class_keeps_what_was_learned(learner, pool):

@@ -51,7 +51,8 @@ def test_pseudo_labels_give_the_box_regressor_no_gradient(detector, pool):
         trainer.step(pool)
     trainer.student.zero_grad()
     sum(trainer.unsupervised_losses(pool).values()).backward()
-    assert trainer.pseudo_labeller([detector.plain_view(pool.unlabelled[0])], pool)[0].boxes
+    view = detector.plain_view(pool.unlabelled[0])
+    assert trainer.pseudo_labeller([view], pool, trainer.recipe)[0].boxes
     assert trainer.student.roi.regressor.weight.grad is None
     assert trainer.student.roi.classifier.weight.grad.any()
     objectness, *edges = trainer.student.rpn.output.weight.grad
