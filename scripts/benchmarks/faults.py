@@ -27,6 +27,18 @@ def with_faults(examples, class_count, seed):
     return planted, {examples[image].image for image in spoiled[:, 0]}
 
 
+def loose_and_incomplete(examples, seed, kept_share=0.5, spread=0.25):
+    """A job that cannot be learned: boxes are dropped at random, and the others' edges moved."""
+    rng, spoiled = np.random.default_rng(seed), []
+    for example in examples:
+        boxes = example.targets.boxes
+        sides = np.tile(boxes.xyxy[:, 2:] - boxes.xyxy[:, :2], 2)
+        boxes = replace(boxes, xyxy=rng.normal(boxes.xyxy, spread * sides))
+        boxes = boxes[rng.random(len(boxes)) < kept_share].clipped()
+        spoiled.append(replace(example, targets=replace(example.targets, boxes=boxes)))
+    return spoiled
+
+
 def _spoiled(boxes, indices, class_count, rng):
     xyxy, classes, kept = boxes.xyxy.copy(), boxes.classes.copy(), np.ones(len(boxes), bool)
     for index in indices:

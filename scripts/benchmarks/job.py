@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from scripts.benchmarks.faults import with_faults
+from scripts.benchmarks.faults import loose_and_incomplete, with_faults
 from scripts.benchmarks.job_report import report
 from scripts.benchmarks.samples import PROJECTED_ON, sample
 from ubt_core.api.inputs import feature_cache
@@ -84,12 +84,14 @@ def run(args):
     examples, faulty = (
         with_faults(examples, len(classes), args.seed) if args.faults else (examples, ())
     )
+    examples = loose_and_incomplete(examples, args.seed) if args.unlearnable else examples
     examples = random.Random(args.seed).sample(examples, len(examples))
     recipe = (
         recipe_named(args.recipe).supervised() if args.supervised else recipe_named(args.recipe)
     )
     measuring = kind.for_images(first, feature_cache())
     variant = [args.order, "supervised" * args.supervised, "pretrained" * bool(args.known_as)]
+    variant.append("unlearnable" * args.unlearnable)
     result = {"set": args.dataset.name, "classes": classes, "pool": len(examples)}
     result |= {"variant": ", ".join(filter(None, variant)), "faults": args.faults}
     result |= {"seconds": args.seconds, "seed": args.seed, "checkpoints": []}
@@ -144,6 +146,7 @@ def parser():
     one.add_argument("--test-images", type=int, default=0, help="for the AP at each checkpoint")
     one.add_argument("--predict-open", action="store_true", help="at each checkpoint, for audits")
     one.add_argument("--faults", action="store_true", help="the annotator makes mistakes")
+    one.add_argument("--unlearnable", action="store_true", help="loose boxes, and half missing")
     one.add_argument("--known-as", nargs="+", metavar="CLASS=NAME", help=f"pre-fill with {DETR}")
     merge = commands.add_parser("report", help="print the tables, and draw FOLDER/curves.png")
     merge.set_defaults(command=lambda args: report(args.folder))
