@@ -73,6 +73,7 @@ def measure(run, args):
     else:
         model = fit(run, classes, examples[:count], [example.image for example in examples[count:]])
         extras = {"fit_seconds": time.perf_counter() - started}
+        model.save(model_folder(args.out, run.dataset, run.labels, run.method))
         detected = detections(model, test)
         threshold = model.threshold
         offered = list(map(replace(model, threshold=LEAST_SCORE).suggestions, detected))
@@ -89,6 +90,11 @@ def measure(run, args):
         "best_saved": 100 * max(review.edits_saved(step / 100) for step in range(101)),
         "peak_mb": resource.getrusage(whose).ru_maxrss / 1024,
     }
+
+
+def model_folder(out, dataset, labels, method="default"):
+    """The last run's model, which the clicks benchmark takes."""
+    return out / "models" / f"{dataset}-{labels}-{method}"
 
 
 def fit(run, classes, labelled, unlabelled):

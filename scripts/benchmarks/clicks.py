@@ -1,7 +1,7 @@
 """How often a click on a true box gives that box. Run it from the checkout, with `python -m`.
 
-Each DATASET is a folder with images/, train.json and test.json. Models that the output folder
-already holds are not fitted again. The folder also gets a picture of some clicks on each set.
+Each DATASET is a folder with images/, train.json and test.json. The models are those that the
+accuracy benchmark left in its folder. The output folder gets a picture of some clicks on each set.
 """
 
 import argparse
@@ -11,34 +11,18 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from scripts.benchmarks.accuracy import model_folder
 from scripts.benchmarks.samples import PROJECTED_ON, sample
-from ubt_core.api.fitting import train
 from ubt_core.api.inputs import feature_cache
 from ubt_core.data.images import read_image
-from ubt_core.data.pool import Pool
 from ubt_core.evaluation.comparison import MATCH_IOU
 from ubt_core.evaluation.edits import TIGHT_IOU, match
 from ubt_core.modeling.model import Model
 from ubt_core.modeling.prompting import candidates_at, class_agnostic_model, extents
-from ubt_core.modeling.registry import detector_named
 from ubt_core.structures.boxes import Boxes
-from ubt_core.training.learner import Learner
-from ubt_core.training.recipe import Length, Recipe
 
 COLUMNS = "Set", "Clicks", "Right box", "Missed", "Right box", "With class", "In 3", "Tight", "ms"
 PICTURED = 4
-
-
-def fitted(dataset, args):
-    folder = args.out / f"{dataset.name}-{args.labels}-{args.steps}-{args.unlabelled}"
-    if not folder.exists():
-        classes, examples = sample(dataset / "train.json", PROJECTED_ON)
-        images = [example.image for example in examples]
-        learner = Learner(detector_named("fast").for_images(images, feature_cache()), Recipe())
-        pool = Pool(classes, examples[: args.labels], images[args.labels :][: args.unlabelled])
-        learner.suit(pool.labelled)
-        train(learner, pool, Length(steps=args.steps)).save(folder)
-    return Model.load(folder, feature_cache())
 
 
 def clicks_on(model, example, shown, span, rng):
@@ -62,7 +46,7 @@ def measure(dataset, args):
     else:
         examples = sample(dataset / "test.json", args.images)[1]
     if args.labels:
-        model = fitted(dataset, args)
+        model = Model.load(model_folder(args.models, dataset.name, args.labels), feature_cache())
     else:
         model = class_agnostic_model(examples[0].image, feature_cache())
     rng, rows, pictures, seconds = np.random.default_rng(0), [], [], 0
@@ -106,9 +90,8 @@ def main():
     parser.add_argument("datasets", nargs="+", type=Path, metavar="DATASET")
     parser.add_argument("--out", type=Path, default=Path("test-results/clicks"), metavar="FOLDER")
     parser.add_argument("--labels", type=int, default=20, help="0 for the shipped heads")
-    parser.add_argument("--unlabelled", type=int, default=10)
-    parser.add_argument("--steps", type=int, default=200)
-    parser.add_argument("--images", type=int, default=20, help="to click on")
+    parser.add_argument("--models", type=Path, default=Path("test-results/accuracy"))
+    parser.add_argument("--images", type=int, default=72, help="to click on")
     parser.add_argument("--span", type=float, default=0.5, help="of a box, that clicks fall in")
     parser.add_argument("--tune", action="store_true", help="click on other images of train.json")
     args = parser.parse_args()
