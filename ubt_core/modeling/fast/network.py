@@ -26,7 +26,7 @@ TRAINING_PROPOSALS = 48
 USUAL_PROPOSALS = 100
 LEAST_OBJECTNESS = 0.05
 VOTING_IOU = 0.7
-LEAST_SCORE = 0.05
+LEAST_CANDIDATE_SCORE = 0.05
 LARGE_AREA = 0.02
 """As a share of the image."""
 LEAST_LARGE_SHARE = 0.03
@@ -67,8 +67,9 @@ class FastNetwork(Network[Maps]):
     def forward(self, view: Maps) -> tuple[Tensor, Tensor, Tensor]:
         """The candidates' boxes, classes and scores."""
         xyxy, scores = self._find_at_each_size(view)
-        rows, classes = (scores > LEAST_SCORE).nonzero().unbind(1)
-        return _voted(xyxy, scores)[rows], classes, scores[scores > LEAST_SCORE]
+        kept = scores > LEAST_CANDIDATE_SCORE
+        rows, classes = kept.nonzero().unbind(1)
+        return _voted(xyxy, scores)[rows], classes, scores[kept]
 
     def losses(self, batch: Batch) -> NetworkOutput:
         rpn_losses, regions, pooled = self._sample(list(self._with_halves(batch)))
