@@ -8,6 +8,7 @@ from backend.monitoring.reporting import Reporter
 from backend.store.database import Store
 from backend.store.facts import Controls
 from backend.store.learning import Round, Served
+from backend.utils.wording import counted
 from backend.workspace import Workspace
 from backend.workspace.versions import Versions
 from ubt_core.engine.events import RoundEnded
@@ -68,7 +69,8 @@ class Models:
             )
         )
         outcome = f"was turned down: {refusal}" if refusal else "is ready"
-        log.info("Model %d, from %d labelled images, %s.", number, ended.labels_seen, outcome)
+        labels = counted(ended.labels_seen, "labelled image")
+        log.info("Model %d, from %s, %s.", number, labels, outcome)
 
     def _hold(self, version: int) -> None:
         self.held = Model.load(self._versions.path(version), self._workspace.features)
