@@ -86,9 +86,6 @@ class Learner:
 
     def adopt(self, model: Model, folder: Path) -> None:
         """Make a model, which was saved in `folder`, the one to go on from."""
-        if model.outputs:  # training needs one output a class, and each class's own comes first
-            model.network.keep_classes(range(len(model.classes)))
-            model = replace(model, outputs=None)
         self.model, self._trainer, self._promoted_state = model, None, None
         self.tiling, self._detections = model.tiling, {}
         with suppress(OSError, RuntimeError, EOFError, UnpicklingError):  # the teacher is enough
@@ -228,7 +225,11 @@ class Learner:
         seed = self.history.seed = self.history.seed + 1
         if not self.model:
             return Trainer(self.detector, class_count, self.recipe, seed)
-        start = self.model.network.state_dict()
+        network = self.model.network
+        if self.model.outputs:  # training needs one output a class, and each class's own is first
+            network = copy.deepcopy(network)
+            network.keep_classes(range(len(self.model.classes)))
+        start = network.state_dict()
         trainer = Trainer(self.detector, len(self.model.classes), self.recipe, seed, start)
         if self._promoted_state:
             trainer.load_state_dict(copy.deepcopy(self._promoted_state))

@@ -77,6 +77,19 @@ def test_a_new_class_keeps_what_was_learned(learner, pool):
     assert edits_saved(learner.model, pool.held_out) > 0.7
 
 
+def test_objects_of_a_dropped_class_get_no_other_class(learner, pool, cache, tmp_path):
+    exported = learner.model.regrouped(list(pool.classes[:2]), [0, 1, None])
+    exported.save(tmp_path / "model")
+    heir = Learner.continuing(tmp_path / "model", Recipe(), cache)
+    for example in pool.held_out:
+        ours, theirs = (model.detect(example.image) for model in (heir.model, exported))
+        np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-4)
+    kept = [e.targets.boxes[e.targets.boxes.classes < 2] for e in pool.labelled]
+    labelled = [Example(e.image, Targets(b)) for e, b in zip(pool.labelled, kept, strict=True)]
+    finish(heir.round(Pool(exported.classes, labelled), Length(steps=30), 0))
+    assert heir.model.outputs is None
+
+
 def test_a_clearly_worse_model_is_turned_down(learner, pool):
     served = learner.model
     learner.recipe = Recipe(ema=0.5).supervised()
