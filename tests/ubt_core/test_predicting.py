@@ -105,7 +105,7 @@ def test_one_image_gets_the_boxes_that_it_gets_in_its_folder(model, folder, tmp_
     assert alone["annotations"] == [a for a in every["annotations"] if a["image_id"] == 1] != []
     assert len(list((tmp_path / "drawn").glob("*.jpg"))) == 6
     x, y, _, height = map(round, alone["annotations"][0]["bbox"])
-    edge = x + 1, y + height // 2
+    edge = x, y + height // 2  # the outline is two pixels wide, from the truncated x
     assert Image.open(tmp_path / "one.png").getpixel(edge) != Image.open(first).getpixel(edge)
 
 
