@@ -1,8 +1,9 @@
 """The score above which a box is shown.
 
-Every new label is predicted before it is trained on. Showing a box saves an edit if it is right
-and costs one if it is wrong, so the threshold is the one that would have saved the most edits on
-those predictions. Recent images count most, and a prior decides while there are few.
+Showing a box saves an edit if it is right and costs one if it is wrong, so the threshold is the
+score at which half of the boxes are right. Every new label is predicted before it is trained on,
+and a logistic curve is fitted to those predictions. Recent images count most, and a prior decides
+while there are few.
 """
 
 from dataclasses import dataclass, field
@@ -24,8 +25,9 @@ class Calibration:
         top_boxes: For the same images: how many of the n best boxes were right, and n, which is
             the number of true boxes.
         prior: The threshold before any evidence.
-        prior_width: Moving this far from the prior must save at least one edit.
-        smoothing: The spread of a box's score from one model to the next.
+        prior_width: Its standard deviation.
+        slope: Of the log-odds of being right, against the score. It is gentler than a free fit
+            would be, so that many wrong boxes raise the threshold even if their scores are low.
         half_life: In images, for the weight of older predictions.
     """
 
@@ -33,7 +35,7 @@ class Calibration:
     top_boxes: list[tuple[int, int]] = field(default_factory=list)
     prior: float = 0.6
     prior_width: float = 0.1
-    smoothing: float = 0.03
+    slope: float = 8
     half_life: int = 8
 
     @property
@@ -54,8 +56,8 @@ class Calibration:
 
     def threshold(self) -> float:
         grid = np.arange(LEAST_SCORE, 1, 0.005)
-        saved = -(((grid - self.prior) / self.prior_width) ** 2)
+        log_posterior = -0.5 * ((grid - self.prior) / self.prior_width) ** 2
         for age, scores in enumerate(reversed(self.images)):
-            shown = 1 / (1 + np.exp((grid[:, None] - np.abs(scores)) / self.smoothing))
-            saved += 0.5 ** (age / self.half_life) * shown @ np.sign(scores)
-        return round(float(grid[saved.argmax()]), 3)
+            log_odds = self.slope * np.sign(scores) * (np.abs(scores) - grid[:, None])
+            log_posterior -= 0.5 ** (age / self.half_life) * np.logaddexp(0, -log_odds).sum(axis=1)
+        return round(float(grid[log_posterior.argmax()]), 3)

@@ -28,6 +28,10 @@ def test_a_model_that_is_mostly_wrong_shows_nothing():
     assert threshold(*[image([0.8, 0.7], [0.8, 0.8, 0.7, 0.7, 0.7, 0.6])] * 10) > 0.8
 
 
+def test_a_model_that_has_never_been_right_does_not_show_its_occasional_high_score():
+    assert threshold(*[image(wrong=[0.6, 0.5, 0.5, 0.4, 0.4, 0.3, 0.3])] * 20) > 0.8
+
+
 def test_recent_images_outweigh_old_ones():
     wrong, right = [image(wrong=[0.5] * 5)] * 10, [image(right=[0.5] * 5)] * 10
     assert threshold(*wrong, *right) < 0.5 < threshold(*right, *wrong)
