@@ -16,8 +16,8 @@ from pathlib import Path
 
 import httpx
 import yaml
-from uv import find_uv_bin
 
+from backend.studio.embedded import create_environment
 from labelstudio_config import LABEL_STUDIO_VERSION
 from tests.e2e.harness import free_port, wait_for
 from tests.e2e.team import Buckets, Server
@@ -98,10 +98,8 @@ def object_store(folder):
 def label_studio(folder, version, database_port):
     """Yields its address. Local files go in `folder`/images."""
     (folder / "images").mkdir(parents=True)
-    uv, environment, port = find_uv_bin(), folder / "environment", str(free_port())
-    subprocess.run([uv, "-q", "venv", "--python", sys.executable, environment], check=True)
-    install = [uv, "-q", "pip", "install", "--python", environment, f"label-studio=={version}"]
-    subprocess.run(install, check=True)
+    environment, port = folder / "environment", str(free_port())
+    create_environment(environment, version)
     compose = yaml.safe_load(Path("compose.yaml").read_text())
     settings = compose["services"]["label-studio"]["environment"] | {
         "PATH": os.environ["PATH"],

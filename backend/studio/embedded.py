@@ -21,6 +21,7 @@ from ubt_core.errors import UserError
 from ubt_core.utils.files import staged
 
 DATABASE = "label_studio.sqlite3"
+OVERRIDES = FOLDER / "overrides.txt"
 START_SECONDS = 600
 PASSED_VARIABLES = ("PATH", "HOME", "LANG", "LC_", "TMPDIR", "SSL_", "REQUESTS_CA", "AWS_CA")
 """Only these variables are passed on, as Label Studio reads names such as HOST and DEBUG."""
@@ -32,27 +33,20 @@ def install() -> Path:
     It holds an empty database too, as making one takes half a minute and copying it no time.
     """
     folder = user_cache_path("ubt", ensure_exists=True) / f"label-studio-{LABEL_STUDIO_VERSION}"
-    python, uv = folder / "bin/python", find_uv_bin()
+    python = folder / "bin/python"
     with FileLock(f"{folder}.lock"):
         if not ((folder / DATABASE).exists() and python.exists()):
-            _run(
-                [uv, "-q", "venv", "--clear", "--python", os.path.realpath(sys.executable), folder]
-            )
-            _run(
-                [
-                    uv,
-                    "-q",
-                    "pip",
-                    "install",
-                    "--python",
-                    python,
-                    f"label-studio=={LABEL_STUDIO_VERSION}",
-                ]
-            )
+            create_environment(folder, LABEL_STUDIO_VERSION)
             settings = _environment(BASE_DATA_DIR=str(folder / "data"))
             _run([python, "-m", "label_studio.server", "version"], settings)
             (folder / "data" / DATABASE).rename(folder / DATABASE)
     return folder
+
+
+def create_environment(folder: Path, version: str) -> None:
+    uv, python, package = find_uv_bin(), folder / "bin/python", f"label-studio=={version}"
+    _run([uv, "-q", "venv", "--clear", "--python", os.path.realpath(sys.executable), folder])
+    _run([uv, "-q", "pip", "install", "--python", python, "--overrides", OVERRIDES, package])
 
 
 def studio_process(workspace: Workspace, installed: Path, host: str, port: int) -> Child:
