@@ -21,7 +21,7 @@ HEALTHCHECK --start-period=15m --timeout=15s CMD ["ubt", "health"]
 ENTRYPOINT ["/usr/local/bin/_entrypoint.sh", "ubt"]
 CMD ["--help"]
 
-FROM python:3.12-slim AS cpu
+FROM python:3.14-slim AS cpu
 WORKDIR /source
 # pyproject.toml holds the versions. PyPI's torch would bring gigabytes of CUDA libraries.
 # hadolint ignore=DL3013

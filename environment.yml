@@ -5,7 +5,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python=3.13  # the newest that detectron2 is built for
   - detectron2=0.6
   - pytorch>=2.9
   - torchvision>=0.24

@@ -5,10 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+PYTHON = f"python{(ROOT / '.python-version').read_text().strip()}"
 VENV = ROOT / ".venv"
 CONDA = ROOT / ".conda"
 """The environment that has detectron2, which is not on PyPI."""
@@ -16,9 +16,7 @@ CONDA = ROOT / ".conda"
 
 def run(program, arguments, extras=(), home=VENV):
     """Become one of the environment's programs, setting it up first if it is missing or stale."""
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"ubt needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
-    sources = ["pyproject.toml", *(["environment.yml"] if home == CONDA else [])]
+    sources = ["pyproject.toml", "environment.yml" if home == CONDA else ".python-version"]
     recipe = b"".join((ROOT / name).read_bytes() for name in sources) + os.fsencode(ROOT)
     stamps = [home / f"installed-{part}" for part in ("ubt", *extras)]
     digest = hashlib.sha256(recipe).hexdigest()
@@ -36,8 +34,8 @@ def install(home, extras):
     try:
         if home == CONDA:
             create_with_conda()
-        elif not (VENV / "bin/python").exists() or not (VENV / "bin/pip").exists():
-            venv.create(VENV, with_pip=True, symlinks=True, clear=True)
+        elif not (VENV / "bin" / PYTHON).exists() or not (VENV / "bin/pip").exists():
+            create_with_venv()
         pip = [home / "bin/python", "-m", "pip", "install", "--quiet", "--editable", project]
         pip += ["--no-warn-conflicts"] if home == CONDA else []  # detectron2 pins an old formatter
         subprocess.run(pip, check=True, stdout=sys.stderr)
@@ -45,6 +43,12 @@ def install(home, extras):
         sys.exit("Set-up failed. Fix the error above, and run this command again.")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def create_with_venv():
+    if not shutil.which(PYTHON):
+        sys.exit(f"ubt needs {PYTHON}, which is not on PATH. Install it, and run this again.")
+    subprocess.run([PYTHON, "-m", "venv", "--clear", VENV], check=True, cwd=ROOT)
 
 
 def create_with_conda():

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 Progress = Callable[[str, float], None]
 """Called with the name of a stage and the share of it that is done."""
@@ -14,18 +11,18 @@ def silent(stage: str, share: float) -> None:
     """Discard a progress report."""
 
 
-def tracked(items: Sequence[T], stage: str, progress: Progress) -> Iterator[T]:
+def tracked[T](items: Sequence[T], stage: str, progress: Progress) -> Iterator[T]:
     for done, item in enumerate(items):
         progress(stage, done / len(items))
         yield item
     progress(stage, 1.0)
 
 
-def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+def batches[T](items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def finish(job: Generator[tuple[str, float], None, T], progress: Progress = silent) -> T:
+def finish[T](job: Generator[tuple[str, float], None, T], progress: Progress = silent) -> T:
     """Run a job that yields its progress to the end, and return its result."""
     while True:
         try:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 from backend.labels.restoring import restore_deleted_project
@@ -30,8 +29,6 @@ from ubt_core.errors import UserError
 from ubt_core.modeling.model_card import read_card
 from ubt_core.progress import Progress, stage
 from ubt_core.structures.targets import Example
-
-F = TypeVar("F", bound=Fact)
 
 FIRST_INTAKE_SECONDS = 30
 """How long `up` checks images before it opens Label Studio. The worker checks the rest."""
@@ -165,7 +162,7 @@ def web_address(text: str, what: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{parts.path.partition('/projects')[0].rstrip('/')}"
 
 
-def _stored(root: Path, fact: type[F]) -> F:
+def _stored[F: Fact](root: Path, fact: type[F]) -> F:
     if not (workspace := Workspace(root)).exists:
         return fact()
     with workspace.store() as store:

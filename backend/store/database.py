@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 3
 FORMATS = Path(__file__).with_name("formats")
 """`N.sql` leads from format N − 1 to N."""
-
-F = TypeVar("F", bound=Fact)
 
 
 class Store:
@@ -121,7 +119,7 @@ class Store:
         with self._db:
             yield
 
-    def get(self, kind: type[F]) -> F:
+    def get[F: Fact](self, kind: type[F]) -> F:
         row = self._db.execute("SELECT value FROM facts WHERE name = ?", [kind.__name__]).fetchone()
         return kind.model_validate_json(row["value"]) if row else kind()
 
@@ -130,7 +128,7 @@ class Store:
         self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", values)
 
     @contextmanager
-    def editing(self, kind: type[F]) -> Iterator[F]:
+    def editing[F: Fact](self, kind: type[F]) -> Iterator[F]:
         with self.transaction():
             fact = self.get(kind)
             yield fact

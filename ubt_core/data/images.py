@@ -223,7 +223,7 @@ def _as_displayed(image: Image.Image) -> Image.Image:
         image = image.transpose(TRANSPOSES[orientation])
     if _is_deep(image):
         values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
-        values = values - min(values.min(), 0)
+        values = values - values.min(initial=0)
         image = Image.fromarray((values * (255 / (values.max() or 1))).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

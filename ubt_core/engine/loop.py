@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import islice
-from typing import TypeVar
 
 from ubt_core.data.held_out import ENOUGH_HELD_OUT
 from ubt_core.data.pool import Pool
@@ -40,8 +39,7 @@ from ubt_core.training.learner import EMBEDDING, Learner, Stage, Verdict
 from ubt_core.training.recipe import Length
 from ubt_core.training.trainer import Clock
 
-T = TypeVar("T")
-Work = Generator[Event, None, None]
+Work = Generator[Event]
 Round = Callable[[Pool, Length, int, Clock], Generator[Stage, None, Verdict]]
 
 CHOICES = 3
@@ -249,7 +247,7 @@ def _embedding(shares: Iterator[float]) -> Iterator[Event]:
     return (Working(EMBEDDING, share) for share in shares)
 
 
-def _reported(stages: Generator[Stage, None, T]) -> Generator[Event, None, T]:
+def _reported[T](stages: Generator[Stage, None, T]) -> Generator[Event, None, T]:
     with closing(stages):
         while True:
             try:

@@ -8,7 +8,6 @@ must pass, each may use the whole risk (an intersection–union test).
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,8 +18,6 @@ from ubt_core.evaluation.intervals import CONFIDENCE, effective_size, lower_boun
 from ubt_core.evaluation.scores import box_counts
 from ubt_core.structures.boxes import Boxes, Floats, Integers
 from ubt_core.structures.targets import Targets
-
-K = TypeVar("K")
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class Verdict:
     summary: str
 
 
-def draw_sample(keys: Sequence[K], size: int, seed: int | None = None) -> list[K]:
+def draw_sample[K](keys: Sequence[K], size: int, seed: int | None = None) -> list[K]:
     return random.Random(seed).sample(keys, size)
 
 
@@ -120,7 +117,7 @@ def _counts(audited: Sequence[tuple[Boxes, Targets | None]]) -> Integers:
 def _share_and_bound(
     hits: Integers, totals: Integers, unopened: int, risk: float
 ) -> tuple[float, float]:
-    share, images = float(hits.sum() / max(totals.sum(), 1)), np.count_nonzero(totals)
+    share, images = int(hits.sum()) / max(int(totals.sum()), 1), np.count_nonzero(totals)
     if not images or not unopened:
         return share, 0.0
     size = effective_size(hits, totals, risk)

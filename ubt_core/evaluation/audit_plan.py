@@ -5,7 +5,7 @@ A plan is only a forecast. A poor one wastes an audit, but cannot weaken what an
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from ubt_core.evaluation.intervals import effective_size, lower_bound
 from ubt_core.evaluation.scores import box_counts
 from ubt_core.structures.boxes import Boxes, Floats, Integers
 from ubt_core.structures.targets import Targets
-
-K = TypeVar("K")
 
 LEAST_HISTORY = 5
 RECENT_IMAGES = 60
@@ -40,7 +38,7 @@ class Prediction(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan(Generic[K]):
+class Plan[K]:
     """What to audit, or `advice` on why there is nothing.
 
     Attributes:
@@ -66,7 +64,7 @@ class _Choice(NamedTuple):
     shares: Floats
 
 
-def newer_half(history: Sequence[K]) -> Sequence[K]:
+def newer_half[K](history: Sequence[K]) -> Sequence[K]:
     """The newer half of the history.
 
     Older predictions came from weaker models, and would understate the current one.
@@ -74,7 +72,7 @@ def newer_half(history: Sequence[K]) -> Sequence[K]:
     return history[-min(max(len(history) // 2, 2 * LEAST_HISTORY), RECENT_IMAGES) :]
 
 
-def plan_audit(
+def plan_audit[K](
     history: Sequence[tuple[Prediction, Targets]],
     remaining: Mapping[K, Prediction],
     wanted: Quality,

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -14,8 +14,6 @@ from ubt_core.structures.boxes import Boxes, Floats
 from ubt_core.structures.image_file import ImageFile
 from ubt_core.structures.targets import Example, Targets
 
-View = TypeVar("View")
-"""An image, in whatever form the detector's network takes."""
 Point = tuple[float, float]
 """x and y, as fractions of the image."""
 
@@ -39,8 +37,11 @@ class NetworkOutput:
     roi_answers: Tensor
 
 
-class Network(nn.Module, ABC, Generic[View]):
-    """The trained part of a detector. Teacher and student are one each."""
+class Network[View](nn.Module, ABC):
+    """The trained part of a detector. Teacher and student are one each.
+
+    A `View` is an image, in whatever form the network takes.
+    """
 
     def load_pretrained(self) -> None:
         """Take the weights that training starts from, if it has any."""
@@ -75,7 +76,7 @@ class Network(nn.Module, ABC, Generic[View]):
         """An optimiser of this network, at its peak learning rates."""
 
 
-class Detector(Protocol[View]):
+class Detector[View](Protocol):
     """Makes networks, and the views of images that they take."""
 
     name: str

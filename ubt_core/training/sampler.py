@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,8 +14,6 @@ from ubt_core.modeling.protocol import Detector
 from ubt_core.structures.targets import Targets
 from ubt_core.training.recipe import Recipe
 from ubt_core.utils import distributed
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +54,7 @@ class Sampler:
         chosen = (showing[place] for place in balanced_places(showing, most))
         return [(self._detector.plain_view(e.image), e.targets) for e in chosen]
 
-    def within_memory(self, step: Callable[[], T]) -> T:
+    def within_memory[T](self, step: Callable[[], T]) -> T:
         """Run a step, halving the batches for good until it fits the GPU."""
         while True:
             try:
@@ -75,6 +73,6 @@ class Sampler:
     def _own_part(self, batch: int) -> int:
         return int(min(math.ceil(batch / distributed.process_count()), self._most_images))
 
-    def _draw(self, items: Sequence[T], count: int) -> list[T]:
+    def _draw[T](self, items: Sequence[T], count: int) -> list[T]:
         chosen = self._rng.choice(len(items), min(count, len(items)), replace=False)
         return [items[index] for index in chosen]

@@ -4,14 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from ubt_core.utils.device import best_device
-
-T = TypeVar("T")
 
 PATIENCE = timedelta(hours=1)
 """How long a process waits for the slowest. torchrun ends all at once if one dies."""
@@ -47,12 +45,12 @@ def is_leader() -> bool:
     return rank() == 0
 
 
-def shard(items: Sequence[T]) -> Sequence[T]:
+def shard[T](items: Sequence[T]) -> Sequence[T]:
     """This process's items. Each item is in one shard."""
     return items[rank() :: process_count()]
 
 
-def gathered(value: T) -> list[T]:
+def gathered[T](value: T) -> list[T]:
     """Every process's value, by rank. It waits for all of them."""
     values: list[Any] = [value] * process_count()
     if len(values) > 1:
@@ -60,7 +58,7 @@ def gathered(value: T) -> list[T]:
     return values
 
 
-def united(items: Sequence[T]) -> list[T]:
+def united[T](items: Sequence[T]) -> list[T]:
     """The items of all processes."""
     return [item for part in gathered(items) for item in part]
 

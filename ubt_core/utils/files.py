@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,8 +18,6 @@ OUTPUT_MARKER = ".ubt"
 
 LITTER = {".DS_Store", "Thumbs.db"}
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
-
-M = TypeVar("M", bound=BaseModel)
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[str]:
@@ -59,7 +57,7 @@ def load_json(path: Path) -> Any:
         raise UserError(f"{path} is not valid JSON: {error}.") from error
 
 
-def read_json(path: Path, shape: type[M], kind: str) -> M:
+def read_json[M: BaseModel](path: Path, shape: type[M], kind: str) -> M:
     """Read a user's file, or say what keeps it from being of this `kind`."""
     try:
         return shape.model_validate(load_json(path))
