@@ -112,7 +112,7 @@ def network(monkeypatch, fruit):
 
 def signed(kind, seconds_left, number=0):
     claims = {"token_type": kind, "exp": time.time() + seconds_left, "jti": str(number)}
-    return jwt.encode(claims, "k" * 32)
+    return jwt.encode(claims, jwt.Key.load("k" * 32, "HS256"))
 
 
 def test_a_web_address_is_read_without_the_token_unless_it_is_link_local(network, fetch):
