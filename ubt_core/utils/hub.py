@@ -12,8 +12,9 @@ DETR = "facebook/detr-resnet-50"
 
 def model_folder(model: str, files: tuple[str, ...] = ("config.json", "model.safetensors")) -> Path:
     """The local folder of a model's files. Once they are on disk, the hub is not asked again."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache  # slow to import
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache  # slow to import
 
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # its variable is read only at the first import
     try:
         for file in files:
             cached = try_to_load_from_cache(model, file)
