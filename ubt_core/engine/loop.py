@@ -102,7 +102,7 @@ class Loop:
         """For a task that someone opened out of turn. It takes no place in the queue."""
         self._choose_model()
         self.queue.note_opened(task)
-        return self.serving.offer(task, image, priority(0, 0), task in self.queue.held_out)
+        return self._offer(task, image, priority(0, 0))
 
     def step(self) -> Event:
         self._choose_model()
@@ -129,11 +129,13 @@ class Loop:
 
     def _publish(self) -> Event | None:
         most = 1 if self.serving.fallback else self._per_step(self.settings.published_at_once)
-        offers = [
-            self.serving.offer(task, image, place, task in self.queue.held_out)
-            for task, image, place in self.queue.publish(most)
-        ]
+        offers = [self._offer(*entry) for entry in self.queue.publish(most)]
         return Publish(offers) if offers else None
+
+    def _offer(self, task: int, image: ImageFile, place: float) -> Offer:
+        model, calibration = self.learner.model, self.learner.history.calibration
+        show = bool(self.held_model or (model and calibration.is_worth_showing(model.threshold)))
+        return self.serving.offer(task, image, place, task in self.queue.held_out, show)
 
     def _extend_head(self) -> Event | None:
         if (room := self.queue.room) <= 0:

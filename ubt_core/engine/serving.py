@@ -40,12 +40,16 @@ class Serving:
             if self.fallback and (teacher := self._rivalled.pop(label.task, None)) is not None:
                 self.fallback.compare(label.example, teacher)
 
-    def offer(self, task: int, image: ImageFile, priority: float, held_out: bool) -> Offer:
+    def offer(
+        self, task: int, image: ImageFile, priority: float, held_out: bool, show_teacher: bool
+    ) -> Offer:
         if not self.has_boxes:
             return Offer(task, priority, None, held_out)
         shown, hidden = self.predictions.split(image)
         model = self.predictions.model
         capped = model and hidden.above(model.threshold)
+        if not show_teacher:
+            shown, hidden = Boxes.empty(), Boxes.join([shown, hidden])
         if self.fallback:
             self._rivalled[task], shown = shown, self.fallback.offer(image, shown)
         return Offer(task, priority, Prediction(shown, hidden), held_out, bool(capped))

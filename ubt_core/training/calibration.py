@@ -6,6 +6,8 @@ and a logistic curve is fitted to those predictions. Recent images count most, a
 while there are few.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +16,8 @@ from ubt_core.evaluation.edits import Review
 
 LEAST_SCORE = 0.2
 """A box below this is never shown, taught or kept."""
+LEAST_R_PRECISION = 0.25
+"""Jobs that cannot be learned stay near 0.1 to 0.2, and others pass this as boxes begin to pay."""
 
 
 @dataclass
@@ -50,9 +54,14 @@ class Calibration:
 
     def r_precision(self) -> float:
         """The share of right boxes, if the teacher gives as many as there are. It starts at 0.5."""
-        weights = 0.5 ** (np.arange(len(self.top_boxes))[::-1] / self.half_life)
-        right, count = weights @ np.reshape(self.top_boxes, (-1, 2))
-        return float((right + 1) / (count + 2))
+        right, count = self._recent_sums(self.top_boxes)
+        return (right + 1) / (count + 2)
+
+    def is_worth_showing(self, threshold: float) -> bool:
+        """A mostly wrong teacher must first have saved more edits than chance would."""
+        passed = [np.extract(np.abs(scores) > threshold, scores) for scores in self.images]
+        saved, shown = self._recent_sums([(np.sign(each).sum(), len(each)) for each in passed])
+        return self.r_precision() > LEAST_R_PRECISION or saved > math.sqrt(shown)
 
     def threshold(self) -> float:
         grid = np.arange(LEAST_SCORE, 1, 0.005)
@@ -61,3 +70,7 @@ class Calibration:
             log_odds = self.slope * np.sign(scores) * (np.abs(scores) - grid[:, None])
             log_posterior -= 0.5 ** (age / self.half_life) * np.logaddexp(0, -log_odds).sum(axis=1)
         return round(float(grid[log_posterior.argmax()]), 3)
+
+    def _recent_sums(self, pairs: Sequence[tuple[float, float]]) -> list[float]:
+        weights = 0.5 ** (np.arange(len(pairs))[::-1] / self.half_life)
+        return list((weights @ np.reshape(pairs, (-1, 2))).tolist())

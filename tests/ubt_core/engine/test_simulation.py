@@ -23,6 +23,18 @@ def test_every_image_is_served_once_and_the_first_are_drawn_by_hand(job, pool):
     assert last.boxes == pool.box_counts.sum() and last.ap_lately is not None
 
 
+def test_a_mostly_wrong_teachers_boxes_are_recorded_but_not_shown(saved, cache, pool):
+    learner, image = Learner.continuing(saved, Recipe(), cache), pool.labelled[0].image
+    loop = simulated_loop(learner, SimulatedClock(None))
+    before = loop.offer(0, image).prediction
+    learner.history.calibration.top_boxes = [(1, 10)] * 5
+    after = loop.offer(0, image).prediction
+    assert before.shown and not after.shown
+    assert len(after.hidden) == len(before.shown) + len(before.hidden)
+    loop.held_model = learner.model
+    assert loop.offer(0, image).shown
+
+
 def test_the_curves_are_drawn(job, tmp_path):
     job.draw(tmp_path / "curves.png")
     assert Image.open(tmp_path / "curves.png").format == "PNG"

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from ubt_core.evaluation.edits import Review
 from ubt_core.training.calibration import Calibration
@@ -30,6 +31,23 @@ def test_a_model_that_is_mostly_wrong_shows_nothing():
 
 def test_a_model_that_has_never_been_right_does_not_show_its_occasional_high_score():
     assert threshold(*[image(wrong=[0.6, 0.5, 0.5, 0.4, 0.4, 0.3, 0.3])] * 20) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("images", "is_shown"),
+    [
+        ([], True),
+        ([image([0.5] * 4, [0.4] * 9)] * 10, True),
+        ([image([0.4], [0.5] * 9)] * 10 + [image([0.9], [0.5] * 9)], False),
+        ([image([0.9], [0.5] * 9)] * 10, True),
+    ],
+    ids=["no evidence", "often right", "right once by chance", "one easy object"],
+)
+def test_a_mostly_wrong_teacher_is_shown_only_once_it_saves_edits(images, is_shown):
+    calibration = Calibration()
+    for each in images:
+        calibration.add(each)
+    assert calibration.is_worth_showing(0.7) == is_shown
 
 
 def test_recent_images_outweigh_old_ones():
