@@ -26,6 +26,8 @@ LEAST_CHANGE = 1.6
 
 Tiling also starts at this zoom.
 """
+LEAST_KEPT_ZOOM = math.sqrt(LEAST_CHANGE)
+"""A costlier zoom is given up below this, or one early image could decide it for a whole job."""
 COARSE_ZOOM, FINE_ZOOM = 0.75, 1.5
 """For large objects, and for tiny ones in an image that is too small to tile."""
 OVERLAP = 0.14
@@ -61,7 +63,8 @@ class Tiling:
         sharpest = max(_sharpest_zoom(example.image) for example in examples)
         wanted = min(SMALL_SIDE / float(np.quantile(sides, 0.25)), most_zoom)
         wanted = min(wanted, max(sharpest, LEAST_CHANGE))
-        if self.zoom <= most_zoom and max(wanted / self.zoom, self.zoom / wanted) < LEAST_CHANGE:
+        is_near = max(wanted / self.zoom, self.zoom / wanted) < LEAST_CHANGE
+        if is_near and self.zoom <= most_zoom and (self.zoom <= 1 or wanted > LEAST_KEPT_ZOOM):
             return self
         if wanted >= LEAST_CHANGE:
             return Tiling(round(wanted, 2) if sharpest >= LEAST_CHANGE else FINE_ZOOM)

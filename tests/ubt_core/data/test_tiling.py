@@ -39,6 +39,12 @@ def test_a_small_change_keeps_the_tiles():
     assert Tiling(4).suited_to([example((4000, 3000), 0.011)], most_zoom=8) == Tiling(4)
 
 
+@pytest.mark.parametrize(("size", "zoom"), [((800, 600), 1.5), ((4000, 3000), 1.7)])
+def test_a_zoom_that_only_the_first_images_needed_is_given_up(size, zoom):
+    assert Tiling(zoom).suited_to([example(size, 0.04)], most_zoom=8) == Tiling(zoom)
+    assert Tiling(zoom).suited_to([example(size, 0.05)], most_zoom=8) == UNTILED
+
+
 def test_tiles_are_given_up_when_they_are_not_needed():
     assert Tiling(2).suited_to([example((4000, 3000), 0.046)], most_zoom=8) == UNTILED
 
