@@ -8,6 +8,8 @@ TRANSFORMER = "facebook/dinov2-small"
 CNN = "timm/resnet18.a1_in1k"
 RESNET = "timm/resnet{depth}.a1_in1k"
 DETR = "facebook/detr-resnet-50"
+LONGEST_TIMEOUT = 86_400
+"""In seconds. Mirrors may set one of years, which overflows in the hub's HTTP client."""
 
 
 def model_folder(model: str, files: tuple[str, ...] = ("config.json", "model.safetensors")) -> Path:
@@ -15,6 +17,7 @@ def model_folder(model: str, files: tuple[str, ...] = ("config.json", "model.saf
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache  # slow to import
 
     constants.HF_HUB_DISABLE_TELEMETRY = True  # its variable is read only at the first import
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
     try:
         for file in files:
             cached = try_to_load_from_cache(model, file)
