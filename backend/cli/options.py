@@ -31,6 +31,7 @@ FRAME_RATE_OPTION = Option(
     min=0, max=1000, metavar="N", help="Frames to take from each second of video. 0 skips videos."
 )
 FrameRate = Annotated[float, FRAME_RATE_OPTION]
+ORDER = Option(help="The order in which images are served. combined is active learning.")
 RECIPE = Option(metavar="R", help="The training settings: default, paper, coco or a JSON file.")
 RecipeName = Annotated[str, RECIPE]
 DETECTOR = Option("--detector", metavar="D", help="The detector to train: fast or detectron2.")

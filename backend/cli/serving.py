@@ -17,6 +17,7 @@ from backend.cli.options import (
     DEFAULT_WORKSPACE,
     DETECTOR,
     FRAME_RATE_OPTION,
+    ORDER,
     RECIPE,
     Backbone,
     Config,
@@ -35,6 +36,7 @@ from backend.cli.options import (
 )
 from ubt_core.errors import UserError
 from ubt_core.progress import Progress
+from ubt_core.selection.orders import Order
 
 if TYPE_CHECKING:
     from backend.service.supervisor import Service
@@ -48,6 +50,7 @@ Host = Annotated[
 ]
 ChosenDetector = Annotated[str | None, DETECTOR]
 ChosenRecipe = Annotated[str | None, RECIPE]
+ChosenOrder = Annotated[Order | None, ORDER]
 Launcher = Annotated[
     str | None,
     Option(
@@ -82,6 +85,7 @@ def up(
     config: Config = None,
     weights: Weights = None,
     recipe: ChosenRecipe = None,
+    order: ChosenOrder = None,
     pretrained: Pretrained = None,
     no_pretrained: NoPretrained = False,
     launcher: Launcher = None,
@@ -100,7 +104,7 @@ def up(
         images, parse_label_list(labels), annotations, model, frame_rate, ignore_splits
     )
     options = detector_options(backbone, config, weights)
-    choices = _choices(detector, options, recipe, launcher, pretrained, no_pretrained)
+    choices = _choices(detector, options, recipe, launcher, pretrained, no_pretrained, order)
     _serve(
         lambda bars: starting.up(workspace, inputs, choices, host, port, studio_port, bars),
         not no_browser,
@@ -151,6 +155,7 @@ def connect(
     config: Config = None,
     weights: Weights = None,
     recipe: ChosenRecipe = None,
+    order: ChosenOrder = None,
     pretrained: Pretrained = None,
     no_pretrained: NoPretrained = False,
     launcher: Launcher = None,
@@ -171,7 +176,7 @@ def connect(
         )
     studio = Studio(starting.web_address(url, "URL"), token, project)
     options = detector_options(backbone, config, weights)
-    choices = _choices(detector, options, recipe, launcher, pretrained, no_pretrained)
+    choices = _choices(detector, options, recipe, launcher, pretrained, no_pretrained, order)
     _serve(
         lambda bars: starting.connect(
             workspace, studio, token, choices, host, port, backend_url, click_tool, bars
@@ -212,12 +217,13 @@ def _choices(
     launcher: str | None,
     pretrained: str | None,
     no_pretrained: bool,
+    order: Order | None,
 ) -> "Choices":
     from backend.workspace.choices import Choices
 
     recipe = recipe and absolute(recipe)
     pretrained = chosen_pretrained(pretrained, no_pretrained)
-    return Choices(detector, options, recipe, launcher, pretrained)
+    return Choices(detector, options, recipe, launcher, pretrained, order)
 
 
 def _serve(

@@ -7,6 +7,7 @@ from typer import Option, Typer
 
 from backend.cli.console import loading, progress_bars
 from backend.cli.options import (
+    ORDER,
     Annotations,
     Backbone,
     Config,
@@ -47,7 +48,7 @@ def simulate(
         int | None,
         Option(min=1, metavar="N", help="The same in training steps, for repeatable runs."),
     ] = None,
-    order: Annotated[Order, Option(help="The order in which images are served.")] = DEFAULT_ORDER,
+    order: Annotated[Order, ORDER] = DEFAULT_ORDER,
     most: Annotated[
         int | None, Option(min=1, metavar="N", help="Stop after this many images.")
     ] = None,

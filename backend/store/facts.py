@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from ubt_core.selection.orders import DEFAULT_ORDER, Order
 from ubt_core.utils.hub import DETR
 
 Part = Literal["sync", "images", "learning", "publishing", "models", "processes", "finishing"]
@@ -40,6 +41,7 @@ class Setup(Fact):
     """A command, such as torchrun with its options, that runs the rounds."""
     pretrained: str | None = DETR
     """The detector whose boxes are offered for the labels that it knows."""
+    order: Order = DEFAULT_ORDER
 
 
 class Borrowed(Fact):

@@ -31,12 +31,12 @@ def open_loop(
     """The loop, and the version that it goes on from. None while there is no image."""
     if not (opened := _open_learner(workspace, store, studio, reporter)):
         return None
-    (learner, version), launcher = opened, store.get(Setup).launcher
-    settings = SLOW if launcher else settings_for(learner.detector)
+    (learner, version), setup = opened, store.get(Setup)
+    settings = SLOW if setup.launcher else settings_for(learner.detector)
     schedule = resumed_schedule(store, settings, version)
-    loop = Loop(learner, schedule, generation=store.get(Served).generation)
-    if launcher:
-        loop.run_round = Launcher(learner, launcher, workspace).round
+    loop = Loop(learner, schedule, order=setup.order, generation=store.get(Served).generation)
+    if setup.launcher:
+        loop.run_round = Launcher(learner, setup.launcher, workspace).round
     return loop, version
 
 

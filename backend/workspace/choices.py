@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from backend.store.facts import Setup
 from ubt_core.errors import UserError
 from ubt_core.modeling.registry import check_detector
+from ubt_core.selection.orders import Order
 from ubt_core.training.recipe import recipe_named
 
 
@@ -20,6 +21,7 @@ class Choices:
     recipe: str | None = None
     launcher: str | None = None
     pretrained: str | None = None
+    order: Order | None = None
 
     def applied_to(self, setup: Setup) -> Setup:
         """The new set-up, checked as far as it can be without torch."""
@@ -33,6 +35,7 @@ class Choices:
             setup.launcher = self.launcher.strip() or None
         if self.pretrained is not None:
             setup.pretrained = self.pretrained or None
+        setup.order = self.order or setup.order
 
         check_detector(setup.detector, setup.detector_options)
         recipe_named(setup.recipe)

@@ -9,4 +9,5 @@ class Order(StrEnum):
     RANDOM = "random"
 
 
-DEFAULT_ORDER = Order.COMBINED
+DEFAULT_ORDER = Order.RANDOM
+"""Over whole jobs, `COMBINED` saves no more edits on average, and fewer on varied scenes."""

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from backend.store.facts import Setup
 from backend.workspace.choices import Choices
 from ubt_core.errors import UserError
+from ubt_core.selection.orders import Order
 
 
 @pytest.fixture
@@ -16,11 +19,12 @@ def detectron2(monkeypatch):
 def test_a_later_start_keeps_what_it_does_not_name(detectron2):
     detectron2(True)
     first = Choices("detectron2", {"config": "a.yaml"}, "paper", "torchrun --standalone", "")
+    first = replace(first, order=Order.COMBINED)
     setup = first.applied_to(Setup())
     assert (setup.detector, setup.recipe, setup.pretrained) == ("detectron2", "paper", None)
     assert Choices().applied_to(setup) == setup
     back = Choices("fast", launcher="").applied_to(setup)
-    assert back == Setup(recipe="paper", pretrained=None)
+    assert back == Setup(recipe="paper", pretrained=None, order=Order.COMBINED)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ from PIL import Image
 
 from ubt_core.engine.simulation import SimulatedClock, Simulation, simulated_loop
 from ubt_core.errors import UserError
+from ubt_core.selection.orders import Order
 from ubt_core.training.learner import Learner
 from ubt_core.training.recipe import Recipe
 
@@ -10,7 +11,7 @@ from ubt_core.training.recipe import Recipe
 @pytest.fixture(scope="module")
 def job(detector, pool):
     clock = SimulatedClock(None)
-    loop = simulated_loop(Learner(detector, Recipe()), clock)
+    loop = simulated_loop(Learner(detector, Recipe()), clock, Order.COMBINED)
     *_, job = Simulation(loop, clock, pool.classes, pool.labelled).run(seconds_per_image=0.75)
     return job
 
