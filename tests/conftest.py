@@ -52,7 +52,7 @@ def detector(pool, cache):
 @pytest.fixture(scope="session")
 def saved(detector, pool, tmp_path_factory):
     """A trained model's folder. Steps are counted, so a slow machine gives the same model."""
-    learner = Learner(detector, Recipe(burn_in_steps=100))
+    learner = Learner(detector, Recipe(burn_in_steps=100, full_pool=1))
     assert finish(learner.round(pool, Length(steps=130))).refusal is None
     folder = tmp_path_factory.mktemp("models") / "first"
     learner.save(folder)

@@ -39,7 +39,7 @@ with api.joined():
     timed = api.fit(out / "few/images", out / "few/truth.json", seconds=1, detector_options=options)
     prepared.clear()
 
-    learner = Learner(timed.detector, api.Recipe(burn_in_steps=100))
+    learner = Learner(timed.detector, api.Recipe(burn_in_steps=100, full_pool=1))
     finish(learner.round(pool, Length(steps=130)))
     if api.is_leader():
         learner.save(out / "model")

@@ -36,6 +36,9 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     """The share of itself that the teacher keeps at each step."""
     unlabelled_weight: float = Field(default=1.5, ge=0)
     """λ. At 0, training is supervised."""
+    full_pool: int = Field(default=250, ge=1)
+    """With fewer unlabelled images, only their share of the steps use them. Otherwise the networks
+    memorise their early pseudo-labels, and new labels no longer correct them."""
     pseudo_box_weight: float = Field(default=0.5, ge=0)
     """The box losses on pseudo-labels, as a share of λ. The paper has none."""
     focal_gamma: float = Field(default=1.5, ge=0)
@@ -76,6 +79,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
         further = max(labelled_count / (self.burn_in_images or math.inf) - 1, 0)
         return round(self.burn_in_steps * (1 + 2 * further))
 
+    def is_mutual(self, step: int, unlabelled_count: int) -> bool:
+        """Whether a step after burn-in takes unlabelled images. Those that do are evenly spaced."""
+        return step * unlabelled_count % self.full_pool < unlabelled_count
+
     def ema_at(self, step: int) -> float:
         """A round may end within burn-in, so the teacher follows then too, over a shorter past."""
         return min(self.ema, step / (step + 9)) if step < self.burn_in_steps else self.ema
@@ -86,6 +93,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
 
 PAPER: dict[str, Any] = {
     "burn_in_images": None,
+    "full_pool": 1,
     "threshold": 0.7,
     "unlabelled_weight": 4.0,
     "pseudo_box_weight": 0.0,
@@ -109,6 +117,7 @@ RECIPES = {
 }
 RCNN = {
     "burn_in_images": None,
+    "full_pool": 1,
     "unlabelled_weight": 1.0,
     "pseudo_box_weight": 0.0,
     "blend_probability": 0.0,

@@ -58,7 +58,8 @@ class Trainer:
             self.teacher.load_state_dict(self.student.state_dict())
         losses = self.supervised_losses(pool)
         weight = self.recipe.unlabelled_weight
-        if weight and pool.unlabelled and not self.is_burning_in(pool):
+        is_mutual = self.recipe.is_mutual(self.steps, len(pool.unlabelled))
+        if weight and is_mutual and not self.is_burning_in(pool):
             unsupervised = self.unsupervised_losses(pool)
             losses |= {f"pseudo_{name}": weight * loss for name, loss in unsupervised.items()}
         self.optimizer.descend(torch.stack(list(losses.values())).sum(), self.steps, rate_share)

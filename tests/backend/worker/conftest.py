@@ -8,7 +8,12 @@ from ubt_core.training.trainer import Trainer
 
 @pytest.fixture
 def job(workspace, store, fruit, saved, cache):
-    return Job(workspace, store, fruit, Learner.continuing(saved, Recipe(burn_in_steps=0), cache))
+    return Job(
+        workspace,
+        store,
+        fruit,
+        Learner.continuing(saved, Recipe(burn_in_steps=0, full_pool=1), cache),
+    )
 
 
 @pytest.fixture

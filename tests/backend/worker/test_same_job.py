@@ -22,7 +22,7 @@ def new_loop(detector, folder):
     detector = FastDetector.load(folder, detector.save(folder), folder / "features")
     clock = SimulatedClock(None)
     return simulated_loop(
-        Learner(detector, Recipe(burn_in_steps=60, burn_in_images=None), seed=3), clock
+        Learner(detector, Recipe(burn_in_steps=60, full_pool=1, burn_in_images=None), seed=3), clock
     ), clock
 
 

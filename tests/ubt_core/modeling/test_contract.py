@@ -22,7 +22,7 @@ from ubt_core.training.recipe import Length, Recipe
 from ubt_core.training.trainer import Trainer
 
 NOTHING = Targets(Boxes.empty())
-RECIPE = Recipe(burn_in_steps=100)
+RECIPE = Recipe(burn_in_steps=100, full_pool=1)
 
 
 @pytest.fixture(scope="module", params=["fast", "detectron2"])

@@ -23,7 +23,7 @@ from ubt_core.training.recipe import Length, Recipe
 
 @pytest.fixture
 def learner(saved, cache):
-    return Learner.continuing(saved, Recipe(burn_in_steps=100), cache)
+    return Learner.continuing(saved, Recipe(burn_in_steps=100, full_pool=1), cache)
 
 
 def edits_saved(model, examples):
@@ -61,7 +61,9 @@ def test_a_less_precise_teacher_gives_fewer_pseudo_labels(saved, cache, pool, mo
     monkeypatch.setattr(pseudo_labels, "pseudo_labels", counted)
     for right in (0, 25, 100):
         counts.append(0)
-        learner = Learner.continuing(saved, Recipe(burn_in_steps=100, unlabelled_batch=8), cache)
+        learner = Learner.continuing(
+            saved, Recipe(burn_in_steps=100, full_pool=1, unlabelled_batch=8), cache
+        )
         learner.history.calibration.top_boxes = [(right, 100)]
         finish(learner.round(pool, Length(steps=1), 0))
     assert 0 == counts[0] < counts[1] < counts[2]

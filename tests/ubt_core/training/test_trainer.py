@@ -30,10 +30,17 @@ def test_burn_in_then_mutual_learning(detector, pool):
 
 
 def test_more_labels_bring_burn_in_back(detector, pool):
-    trainer = Trainer(detector, 3, Recipe(burn_in_steps=1, burn_in_images=1))
+    trainer = Trainer(detector, 3, Recipe(burn_in_steps=1, burn_in_images=1, full_pool=1))
     few, more = (replace(pool, labelled=pool.labelled[:count]) for count in (1, 2))
     is_mutual = [set(trainer.step(each)) != SUPERVISED for each in (few, few, more, more)]
     assert is_mutual == [False, True, False, True]
+
+
+def test_a_small_pool_gets_its_share_of_the_steps(detector, pool):
+    trainer = Trainer(detector, 3, Recipe(burn_in_steps=0, full_pool=3 * len(pool.unlabelled)))
+    assert [set(trainer.step(pool)) != SUPERVISED for _ in range(4)] == [True, False, False, True]
+    counts = [sum(Recipe().is_mutual(step, n) for step in range(500)) for n in (0, 80, 250, 900)]
+    assert counts == [0, 160, 500, 500]
 
 
 def test_no_gradient_reaches_the_teacher(detector, pool):
