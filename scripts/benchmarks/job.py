@@ -148,7 +148,7 @@ def parser():
     one.add_argument("--faults", action="store_true", help="the annotator makes mistakes")
     one.add_argument("--unlearnable", action="store_true", help="loose boxes, and half missing")
     one.add_argument("--known-as", nargs="+", metavar="CLASS=NAME", help=f"pre-fill with {DETR}")
-    merge = commands.add_parser("report", help="print the tables, and draw FOLDER/curves.png")
+    merge = commands.add_parser("report", help="print the tables, and draw the plots in FOLDER")
     merge.set_defaults(command=lambda args: report(args.folder))
     merge.add_argument("folder", type=Path, metavar="FOLDER")
     return top

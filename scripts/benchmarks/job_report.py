@@ -7,6 +7,7 @@ import numpy as np
 
 from ubt_core.evaluation.edits import Review
 from ubt_core.evaluation.suspects import suspicion
+from ubt_core.selection.orders import DEFAULT_ORDER
 from ubt_core.structures.boxes import Boxes
 from ubt_core.structures.targets import Targets
 from ubt_core.utils.plots import Plot, draw
@@ -24,6 +25,10 @@ def report(folder):
     table("Label issues", suspects([run for run in runs if run["faults"]]))
     if clean:
         draw(folder / "curves.png", {s: charts(own) for s, own in grouped(clean, "set").items()})
+    if any(lines := gains(clean)):
+        ups = "Edits saved so far, points", "AP on test images"
+        plots = [Plot("Minutes", up, own) for up, own in zip(ups, lines, strict=True) if own]
+        draw(folder / "gain.png", {"The gain from unlabelled images, in simulated jobs": plots})
 
 
 def table(title, rows):
@@ -110,3 +115,15 @@ def charts(runs):
         ap[name] = [(images, np.mean([p["ap"] for p in points])) for images, points in by_images]
     plots = [Plot("Images reviewed", "Edits saved so far, %", saved)]
     return plots + [Plot("Images reviewed", "AP", ap)] * any(ap.values())
+
+
+def gains(runs):
+    """For edits saved and for AP: each set's lead over its supervised job, by the minute."""
+    lines, ours, theirs = ({}, {}), DEFAULT_ORDER, f"{DEFAULT_ORDER}, supervised"
+    for name, own in grouped(runs, "set").items():
+        for line, plot in zip(lines, charts(own), strict=False):
+            baseline, minutes = dict(plot.lines.get(theirs, [])), own[0]["seconds"] / 60
+            shared = [(n, value) for n, value in plot.lines.get(ours, []) if n in baseline]
+            if shared:
+                line[name] = [(n * minutes, value - baseline[n]) for n, value in shared]
+    return lines
