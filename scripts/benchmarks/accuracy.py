@@ -21,6 +21,7 @@ import torch
 
 from scripts.benchmarks import peer
 from scripts.benchmarks.accuracy_report import report
+from scripts.benchmarks.hindsight import best_edits_saved
 from scripts.benchmarks.samples import PROJECTED_ON, sample
 from ubt_core.api.fitting import train
 from ubt_core.api.inputs import feature_cache
@@ -87,7 +88,7 @@ def measure(run, args):
         "ap50": scores.ap50,
         "saved": 100 * review.edits_saved(threshold),
         "strict": 100 * review.edits_saved(threshold, strict=True),
-        "best_saved": 100 * max(review.edits_saved(step / 100) for step in range(101)),
+        "best_saved": 100 * best_edits_saved(review),
         "peak_mb": resource.getrusage(whose).ru_maxrss / 1024,
     }
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from scripts.benchmarks.hindsight import best_edits_saved
 from ubt_core.evaluation.edits import Review
 from ubt_core.evaluation.suspects import suspicion
 from ubt_core.selection.orders import DEFAULT_ORDER
@@ -22,6 +23,7 @@ def report(folder):
     print(f"Simulated jobs, at {paces.pop()} s an image.")
     clean = [run for run in runs if not run["faults"]]
     table("Edits saved", edits_saved(clean))
+    table("Points lost to the best threshold in hindsight", threshold_gaps(clean))
     table("Label issues", suspects([run for run in runs if run["faults"]]))
     if clean:
         draw(folder / "curves.png", {s: charts(own) for s, own in grouped(clean, "set").items()})
@@ -81,8 +83,32 @@ def edits_saved(runs):
     return rows
 
 
+def predicted(visit):
+    return Boxes.join([boxes(visit["shown"]), boxes(visit["hidden"])])
+
+
+def threshold_gap(visits):
+    """In points of edits saved, against the best single threshold for these visits."""
+    offered = [Boxes.empty() if visit["held_out"] else predicted(visit) for visit in visits]
+    hindsight = Review.of(offered, [Targets(boxes(visit["true"])) for visit in visits])
+    return 100 * (best_edits_saved(hindsight) - review(visits).edits_saved())
+
+
+def threshold_gaps(runs):
+    rows = {}
+    for name, own in grouped(runs, lambda run: (run["set"], run["variant"])).items():
+        left = [point["open"] for run in own for point in run["checkpoints"] if point["open"]]
+        gaps = [threshold_gap([each | {"held_out": False} for each in images]) for images in left]
+        rows[name] = {
+            "Over the job": np.mean([threshold_gap(run["visits"]) for run in own]),
+            "On open images, mean": np.mean(gaps or np.nan),
+            "Widest": max(gaps, default=np.nan),
+        }
+    return rows
+
+
 def strength(visit):
-    before = visit["shown"] and Boxes.join([boxes(visit["shown"]), boxes(visit["hidden"])])
+    before = visit["shown"] and predicted(visit)
     found = suspicion(Targets(boxes(visit["true"])), boxes(visit["now"]), before)
     return found.strength if found else 0.0
 
