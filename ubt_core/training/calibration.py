@@ -2,8 +2,8 @@
 
 Showing a box saves an edit if it is right and costs one if it is wrong, so the threshold is the
 score at which half of the boxes are right. Every new label is predicted before it is trained on,
-and a logistic curve is fitted to those predictions. Recent images count most, and a prior decides
-while there are few.
+and a logistic curve is fitted to those predictions. Recent images count most. A prior decides
+while there are few, and fades as an old image does.
 """
 
 import math
@@ -29,7 +29,8 @@ class Calibration:
         top_boxes: For the same images: how many of the n best boxes were right, and n, which is
             the number of true boxes.
         prior: The threshold before any evidence.
-        prior_width: Its standard deviation.
+        prior_width: Its standard deviation. It is narrow because the first images mislead: their
+            boxes err together, and training on them then shifts the scores.
         slope: Of the log-odds of being right, against the score. It is gentler than a free fit
             would be, so that many wrong boxes raise the threshold even if their scores are low.
         half_life: In images, for the weight of older predictions.
@@ -37,8 +38,8 @@ class Calibration:
 
     images: list[list[float]] = field(default_factory=list)
     top_boxes: list[tuple[int, int]] = field(default_factory=list)
-    prior: float = 0.6
-    prior_width: float = 0.1
+    prior: float = 0.7
+    prior_width: float = 0.05
     slope: float = 8
     half_life: int = 8
 
@@ -66,9 +67,10 @@ class Calibration:
     def threshold(self) -> float:
         grid = np.arange(LEAST_SCORE, 1, 0.005)
         log_posterior = -0.5 * ((grid - self.prior) / self.prior_width) ** 2
-        for age, scores in enumerate(reversed(self.images)):
+        for scores in self.images:
             log_odds = self.slope * np.sign(scores) * (np.abs(scores) - grid[:, None])
-            log_posterior -= 0.5 ** (age / self.half_life) * np.logaddexp(0, -log_odds).sum(axis=1)
+            log_posterior *= 0.5 ** (1 / self.half_life)
+            log_posterior -= np.logaddexp(0, -log_odds).sum(axis=1)
         return round(float(grid[log_posterior.argmax()]), 3)
 
     def _recent_sums(self, pairs: Sequence[tuple[float, float]]) -> list[float]:

@@ -20,6 +20,11 @@ def test_without_evidence_the_prior_holds():
     assert threshold() == threshold(image()) == Calibration().prior
 
 
+def test_one_image_moves_it_little_and_many_with_few_boxes_override_the_prior():
+    assert threshold(image([0.45] * 8, [0.3] * 2)) > 0.55
+    assert threshold(*[image([0.5], [0.3])] * 40) < 0.45
+
+
 def test_it_comes_to_lie_between_the_right_boxes_and_the_wrong():
     assert 0.3 < threshold(*[image([0.45] * 5, [0.3] * 5)] * 10) < 0.45
     assert 0.75 < threshold(*[image([0.9] * 5, [0.75] * 5)] * 10) < 0.9
